@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+include(cmake/Toolchain.cmake)
+project(Despina VERSION 0.1.0 LANGUAGES C CXX)
+
+option(DESPINA_TESTS "Build despina-opt and the C++ tests" ON)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Libraries.cmake)
+
+add_subdirectory(ir)
+
+file(GLOB prelude CONFIGURE_DEPENDS frontend/prelude/*.py)
+despina_library(frontend EMBED ${prelude} LINK despina_ir)
+despina_library(passes LINK despina_ir MLIRPass MLIRTransforms MLIRSCFTransforms MLIRSCFUtils)
+despina_tablegen(passes/Passes.td passes/Passes.h.inc -gen-pass-decls -name Tile)
+despina_library(codegen EMBED ${DESPINA_LIBDEVICE} LINK despina_passes ${DESPINA_LLVM_BACKEND})
+despina_library(runtime NO_MLIR LINK LLVMSupport ${CMAKE_DL_LIBS})
+despina_library(jit LINK despina_frontend despina_codegen despina_runtime)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
+  add_subdirectory(python)
+endif()
+if(DESPINA_TESTS)
+  add_subdirectory(tools)
+  add_subdirectory(test)
+endif()

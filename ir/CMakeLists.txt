@@ -1,0 +1,12 @@
+despina_tablegen(ir/TileOps.td ir/Dialect.h.inc -gen-dialect-decls -dialect=tile)
+despina_tablegen(ir/TileOps.td ir/Dialect.cpp.inc -gen-dialect-defs -dialect=tile)
+despina_tablegen(ir/TileTypes.td ir/Enums.h.inc -gen-enum-decls)
+despina_tablegen(ir/TileTypes.td ir/Enums.cpp.inc -gen-enum-defs)
+despina_tablegen(ir/TileTypes.td ir/Attributes.h.inc -gen-attrdef-decls -attrdefs-dialect=tile)
+despina_tablegen(ir/TileTypes.td ir/Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=tile)
+despina_tablegen(ir/TileTypes.td ir/Types.h.inc -gen-typedef-decls -typedefs-dialect=tile)
+despina_tablegen(ir/TileTypes.td ir/Types.cpp.inc -gen-typedef-defs -typedefs-dialect=tile)
+despina_tablegen(ir/TileOps.td ir/Ops.h.inc -gen-op-decls)
+despina_tablegen(ir/TileOps.td ir/Ops.cpp.inc -gen-op-defs)
+
+despina_library(ir LINK MLIRArithDialect MLIRFuncDialect MLIRMathDialect MLIRSCFDialect)

@@ -1,0 +1,81 @@
+#include "ir/Options.h"
+
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace despina;
+
+std::optional<Target> Target::parse(StringRef name) {
+  for (unsigned capability : {80, 86, 89, 90})
+    if (Target{capability}.name() == name)
+      return Target{capability};
+  return std::nullopt;
+}
+
+std::optional<Target> Target::forDevice(unsigned major, unsigned minor) {
+  unsigned capability = major * 10 + minor;
+  if (capability == 90)
+    return Target{90};
+  for (unsigned known : {89, 86, 80})
+    if (capability >= known)
+      return Target{known};
+  return std::nullopt;
+}
+
+std::string Target::name() const {
+  return "sm_" + std::to_string(capability) + (isHopper() ? "a" : "");
+}
+
+unsigned Target::maxSharedBytes() const {
+  return (isHopper() ? 227 : capability == 80 ? 163 : 99) * 1024;
+}
+
+bool KernelOptions::isEnabled(StringRef pass) const { return !llvm::is_contained(disabled, pass); }
+
+static constexpr std::pair<StringLiteral, unsigned KernelOptions::*> kNumbers[] = {
+    {"tile.num_warps", &KernelOptions::numWarps},
+    {"tile.num_stages", &KernelOptions::numStages},
+    {"tile.max_registers", &KernelOptions::maxRegisters},
+};
+
+static constexpr std::pair<StringLiteral, bool KernelOptions::*> kFlags[] = {
+    {"tile.tf32_by_default", &KernelOptions::tf32ByDefault},
+    {"tile.fuse_multiply_add", &KernelOptions::fuseMultiplyAdd},
+    {"tile.debug", &KernelOptions::debug},
+    {"tile.wide_offsets", &KernelOptions::wideOffsets},
+    {"tile.flat_grid", &KernelOptions::flatGrid},
+    {"tile.speculate", &KernelOptions::speculate},
+};
+
+KernelOptions KernelOptions::of(Operation *op) {
+  Operation *module = isa<ModuleOp>(op) ? op : op->getParentOfType<ModuleOp>();
+  KernelOptions options;
+  if (auto name = module->getAttrOfType<StringAttr>("tile.target"))
+    options.target = Target::parse(name).value_or(options.target);
+  for (auto [name, field] : kNumbers)
+    if (auto number = module->getAttrOfType<IntegerAttr>(name))
+      options.*field = number.getInt();
+  for (auto [name, field] : kFlags)
+    if (auto flag = module->getAttrOfType<BoolAttr>(name))
+      options.*field = flag.getValue();
+  if (auto passes = module->getAttrOfType<ArrayAttr>("tile.disabled"))
+    for (StringRef pass : passes.getAsValueRange<StringAttr>())
+      options.disabled.push_back(pass.str());
+  return options;
+}
+
+void KernelOptions::attachTo(ModuleOp module) const {
+  Builder builder(module);
+  const KernelOptions defaults;
+  auto state = [&](StringRef name, bool differs, Attribute value) {
+    differs ? module->setAttr(name, value) : (void)module->removeAttr(name);
+  };
+  state("tile.target", true, builder.getStringAttr(target.name()));
+  for (auto [name, field] : kNumbers)
+    state(name, this->*field != defaults.*field, builder.getI64IntegerAttr(this->*field));
+  for (auto [name, field] : kFlags)
+    state(name, this->*field != defaults.*field, builder.getBoolAttr(this->*field));
+  state("tile.disabled", !disabled.empty(),
+        builder.getStrArrayAttr(SmallVector<StringRef>(disabled.begin(), disabled.end())));
+}

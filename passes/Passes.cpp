@@ -1,0 +1,35 @@
+#include "passes/Passes.h"
+
+namespace despina {
+
+// On tiles without layouts.
+
+// Dots, pipelines and layouts.
+
+// On tiles with layouts.
+
+// Shared memory.
+
+#include "passes/Passes.h.inc"
+
+/// Makes the pass that Passes.td calls NAME run the function runNAME.
+#define DESPINA_PASS(NAME)                                                                         \
+  mlir::LogicalResult run##NAME(mlir::ModuleOp module);                                            \
+  namespace {                                                                                      \
+  struct NAME : impl::NAME##Base<NAME> {                                                           \
+    void runOnOperation() override {                                                               \
+      if (mlir::failed(run##NAME(getOperation())))                                                 \
+        signalPassFailure();                                                                       \
+    }                                                                                              \
+  };                                                                                               \
+  }
+
+// On tiles without layouts.
+
+// Dots, pipelines and layouts.
+
+// On tiles with layouts.
+
+// Shared memory.
+
+} // namespace despina

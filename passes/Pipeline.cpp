@@ -1,0 +1,32 @@
+#include "passes/Pipeline.h"
+
+#include "passes/Passes.h"
+
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace despina;
+
+ArrayRef<StringLiteral> despina::optionalPasses() {
+  static constexpr StringLiteral kNames[] = {
+      "fuse",
+  };
+  return kNames;
+}
+
+void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options) {
+  auto always = [&](std::unique_ptr<Pass> pass) { passes.addPass(std::move(pass)); };
+  [[maybe_unused]] auto optional = [&](std::unique_ptr<Pass> pass) {
+    if (options.isEnabled(pass->getArgument()))
+      passes.addPass(std::move(pass));
+  };
+
+  // What the program computes.
+  always(createCSEPass());
+
+  // Which units compute it, and where its tiles live.
+
+  // When each piece is computed.
+
+  // Shared memory.
+}

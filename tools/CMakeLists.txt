@@ -1,0 +1,5 @@
+add_executable(despina-opt despina-opt.cpp)
+target_link_libraries(despina-opt PRIVATE despina_frontend despina_codegen MLIRParser)
+set_target_properties(despina-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+despina_use_mlir(despina-opt)
+target_link_options(despina-opt PRIVATE -Wl,--unresolved-symbols=ignore-all)
