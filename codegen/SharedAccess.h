@@ -1,0 +1,28 @@
+// Moves a tile between its registers and shared memory, with the widest instructions that the two
+// layouts allow. Addresses are pointers in the shared address space, aligned to 16 bytes.
+
+#pragma once
+
+#include "ir/SharedLayout.h"
+
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/IR/Value.h"
+
+namespace despina {
+
+class Emitter;
+
+/// Writes the elements of one piece, by default the whole tile. `element` is asked for each live
+/// register of the piece. Of the threads that hold copies, one writes. `shared` ignores the bits of
+/// the piece, and nothing is written beyond its size. No barrier or fence follows.
+void writeShared(Emitter &emitter, llvm::Value *address, const SharedLayout &shared,
+                 const Layout &layout, llvm::function_ref<llvm::Value *(unsigned reg)> element,
+                 Piece piece = {});
+
+/// Reads the live registers of one piece, which the registers must number, and hands each to
+/// `take` as a value of `type`.
+void readShared(Emitter &emitter, llvm::Value *address, const SharedLayout &shared,
+                const Layout &layout, llvm::Type *type,
+                llvm::function_ref<void(unsigned reg, llvm::Value *value)> take, Piece piece = {});
+
+} // namespace despina

@@ -1,0 +1,212 @@
+// Derives the shared layout for a writer and its readers.
+//
+// Two choices make a layout. The *chunk* is the index bits that lie at offsets 1, 2, 4, ...: it
+// settles how wide each side's accesses are. Each side proposes the chunks that suit it, and the
+// cheapest for all wins. The *swizzle* then XORs a bank into each index bit that lies beyond the
+// first line, such that the lanes that are served together reach different banks. A bank that two
+// sides both lack always exists, since no vector space is the union of two proper subspaces.
+
+#include "ir/SharedLayout.h"
+
+using namespace mlir;
+using namespace despina;
+
+namespace {
+
+using Bits = SmallVector<uint32_t, 8>;
+
+struct Side {
+  Layout layout;
+  bool matrices;
+};
+
+class Designer {
+public:
+  Designer(ArrayRef<Side> sides, unsigned elementBytes, uint32_t pieceBits)
+      : sides(sides), space(sides[0].layout.space()), elementBytes(elementBytes),
+        pieceBits(pieceBits) {}
+
+  SharedLayout cheapest() const {
+    std::optional<SharedLayout> best;
+    unsigned least = ~0u;
+    for (const Bits &chunk : proposals()) {
+      SharedLayout layout = around(chunk, /*mayReorder=*/true);
+      unsigned cost = 0;
+      for (const Side &side : sides)
+        cost += AccessForm::widest(side.layout, layout, side.matrices).cost(side.layout);
+      if (cost < least)
+        std::tie(best, least) = std::pair(layout, cost);
+    }
+    return *best;
+  }
+
+  /// The layout with this chunk. With `mayReorder`, a bit that is a register to every side that
+  /// moves a vector may flip places within the vector.
+  SharedLayout around(ArrayRef<uint32_t> chunk, bool mayReorder) const {
+    Bits offsets = unswizzled(chunk);
+    SharedLayout plain(space, elementBytes, ArrayRef(offsets));
+    SmallVector<AccessForm, 2> forms;
+    for (const Side &side : sides) {
+      forms.push_back(AccessForm::widest(side.layout, plain, side.matrices));
+      // An access that is wider than the chunk by luck would only tie the swizzle's hands.
+      if (AccessForm &form = forms.back(); form.kind == AccessForm::Kind::Vector)
+        form.bytes = std::min(form.bytes, elementBytes << chunk.size());
+    }
+
+    // For each bit beyond the first line, the finest step by which it may move an element.
+    SmallVector<std::pair<unsigned, uint32_t>> open;
+    uint32_t settled = 0;
+    for (auto [n, offset] : llvm::enumerate(offsets)) {
+      uint32_t bit = 1u << n;
+      if (offset * elementBytes < kBankLineBytes) {
+        settled |= bit;
+        continue;
+      }
+      unsigned step = std::max(kBankBytes, elementBytes << (mayReorder ? 0 : chunk.size()));
+      for (auto [side, form] : llvm::zip(sides, forms))
+        if (form.kind != AccessForm::Kind::Vector)
+          step = kVectorBytes;
+        else if (!(side.layout.registers().support() & bit))
+          step = std::max(step, form.bytes);
+      open.emplace_back(step, bit);
+    }
+
+    llvm::sort(open, [](auto a, auto b) {
+      return std::pair(b.first, a.second) < std::pair(a.first, b.second);
+    });
+    for (auto [step, bit] : open) {
+      settled |= bit;
+      uint32_t &offset = offsets[std::countr_zero(bit)];
+      uint32_t line = offset, best = offset;
+      unsigned most = 0;
+      for (unsigned bank = 0; bank < kBankLineBytes; bank += step) {
+        offset = line | bank / elementBytes;
+        unsigned reached = 0;
+        for (const AccessForm &form : forms)
+          reached += bankRank(form, ArrayRef(offsets), settled);
+        if (reached > most)
+          std::tie(best, most) = std::pair(offset, reached);
+      }
+      offset = best;
+    }
+    return {space, elementBytes, ArrayRef(offsets)};
+  }
+
+private:
+  /// The dimension of the banks that one phase reaches through the `settled` index bits.
+  unsigned bankRank(const AccessForm &form, const LinearMap &offsets, uint32_t settled) const {
+    unsigned unit = kBankLineBytes >> form.phase().size();
+    LinearMap banks;
+    for (uint32_t index : form.phase())
+      banks.append(offsets(index & settled) * elementBytes % kBankLineBytes / unit);
+    return banks.rank();
+  }
+
+  /// The chunk, then the other bits. The axis with the most padding goes last, where the padding
+  /// takes no room.
+  Bits unswizzled(ArrayRef<uint32_t> chunk) const {
+    auto axes = llvm::to_vector(llvm::reverse(llvm::seq(space.rank())));
+    auto filled = [&](unsigned axis) {
+      return double(space.shape()[axis]) / (1u << space.width(axis));
+    };
+    auto *last = llvm::min_element(axes, [&](unsigned a, unsigned b) {
+      return std::pair(filled(a), a) < std::pair(filled(b), b);
+    });
+    std::rotate(last, std::next(last), axes.end());
+
+    Bits offsets(space.bits());
+    uint32_t next = 1, placed = pieceBits;
+    auto place = [&](uint32_t bit) {
+      if (bit & ~placed)
+        offsets[std::countr_zero(bit)] = std::exchange(next, next * 2);
+      placed |= bit;
+    };
+    llvm::for_each(chunk, place);
+    for (unsigned axis : axes)
+      for (unsigned n = 0; n < space.width(axis); ++n)
+        place(space.bit(axis, n));
+    return offsets;
+  }
+
+  /// A side's register bits, those that most sides share first.
+  Bits registersOf(const Side &side) const {
+    Bits bits(LinearMap::onto(side.layout.registers().support() & ~pieceBits).bases());
+    auto sharers = [&](uint32_t bit) {
+      return llvm::count_if(sides,
+                            [&](const Side &s) { return s.layout.registers().support() & bit; });
+    };
+    llvm::sort(bits, [&](uint32_t a, uint32_t b) {
+      return std::pair(sharers(b), a) < std::pair(sharers(a), b);
+    });
+    return bits;
+  }
+
+  SmallVector<Bits> proposals() const {
+    SmallVector<Bits> chunks;
+    auto propose = [&](ArrayRef<uint32_t> own, unsigned bytes, ArrayRef<uint32_t> lanes) {
+      if (bytes < elementBytes || own.size() < llvm::Log2_32(bytes / elementBytes) ||
+          llvm::any_of(lanes, [&](uint32_t bit) { return !(bit & ~pieceBits); }))
+        return;
+      Bits chunk(own.take_front(llvm::Log2_32(bytes / elementBytes)));
+      llvm::append_range(chunk, lanes);
+      if (!llvm::is_contained(chunks, chunk))
+        chunks.push_back(chunk);
+    };
+    // Among equals the first wins, and the lowest registers are those that come already packed.
+    for (bool sharedFirst : {false, true})
+      for (const Side &side : sides) {
+        Bits own = registersOf(side);
+        if (!sharedFirst)
+          llvm::sort(own);
+        for (unsigned bytes = kVectorBytes; bytes; bytes /= 2)
+          propose(own, bytes, {});
+        if (side.matrices) {
+          propose(own, kBankBytes, side.layout.lanes().bases().take_front(2));
+          propose(own, 2, side.layout.lanes().bases().drop_front(2));
+        }
+      }
+    return chunks;
+  }
+
+  ArrayRef<Side> sides;
+  const IndexSpace &space;
+  unsigned elementBytes;
+  uint32_t pieceBits;
+};
+
+SmallVector<Side, 2> sidesOf(const Side &writer, ArrayRef<Layout> readers) {
+  SmallVector<Side, 2> sides = {writer};
+  for (const Layout &reader : readers)
+    sides.push_back({reader, true});
+  return sides;
+}
+
+} // namespace
+
+SharedLayout SharedLayout::between(const Layout &writer, ArrayRef<Layout> readers,
+                                   unsigned elementBytes, Target target, uint32_t pieceBits) {
+  bool matrices =
+      AccessForm::canStoreMatrices(writer, target) && !(writer.lanes().support() & pieceBits);
+  return Designer(sidesOf({writer, matrices}, readers), elementBytes, pieceBits).cheapest();
+}
+
+SharedLayout SharedLayout::forCopies(const Layout &writer, unsigned axis, unsigned run,
+                                     ArrayRef<Layout> readers, unsigned elementBytes) {
+  // The rest of a 16-byte chunk continues along the axis too, as `ldmatrix` wants it.
+  SmallVector<Side, 2> sides = sidesOf({writer, false}, readers);
+  Designer designer(sides, elementBytes, 0);
+  std::optional<SharedLayout> best;
+  unsigned least = ~0u;
+  for (unsigned length = kVectorBytes / elementBytes; length >= run; length /= 2) {
+    Bits chunk;
+    for (unsigned n = 0; 1u << n < length && n < writer.space().width(axis); ++n)
+      chunk.push_back(writer.space().bit(axis, n));
+    SharedLayout layout = designer.around(chunk, /*mayReorder=*/false);
+    unsigned cost = 0;
+    for (const Layout &reader : readers)
+      cost += AccessForm::widest(reader, layout, true).cost(reader);
+    if (cost < least)
+      std::tie(best, least) = std::pair(layout, cost);
+  }
+  return *best;
+}
