@@ -1,0 +1,23 @@
+// Everything that compiling one kernel yields, and its form in the disk cache.
+
+#pragma once
+
+#include "runtime/KernelInfo.h"
+
+#include "llvm/ADT/StringRef.h"
+
+#include <optional>
+
+namespace despina {
+
+struct Artifact {
+  std::string ptx;
+  KernelInfo info;
+};
+
+/// The bytes are read back only by the build of the compiler that wrote them, which is part of
+/// every cache key.
+std::string serialize(const Artifact &artifact, llvm::StringRef binary);
+std::optional<Artifact> deserialize(llvm::StringRef bytes, std::string &binary);
+
+} // namespace despina

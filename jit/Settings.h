@@ -1,0 +1,25 @@
+// The DESPINA_* environment variables that shape compilation. They may change while a process
+// runs: each launch looks at them.
+
+#pragma once
+
+#include "ir/Options.h"
+#include "jit/DiskCache.h"
+
+#include "llvm/Support/Error.h"
+
+namespace despina {
+
+struct Settings {
+  static llvm::Expected<Settings> read();
+  /// Appends every DESPINA_* variable as it stands, in one quick pass over the environment.
+  static void appendTo(llvm::SmallVectorImpl<char> &key);
+
+  std::optional<Target> target;      ///< DESPINA_ARCH
+  std::vector<std::string> disabled; ///< DESPINA_DISABLE
+  std::optional<bool> tf32ByDefault; ///< DESPINA_F32_DOT
+  bool verify = false;               ///< DESPINA_VERIFY
+  DiskCache cache;                   ///< DESPINA_CACHE_DIR and DESPINA_CACHE_MB
+};
+
+} // namespace despina

@@ -1,0 +1,154 @@
+#include "python/native/Arrays.h"
+
+#include "llvm/ADT/DenseMap.h"
+
+#include <pybind11/numpy.h>
+
+using namespace llvm;
+
+namespace despina {
+
+/// The layout of a DLTensor in version 1 of DLPack.
+struct DLPackTensor {
+  enum DeviceType : int32_t { Cpu = 1, Cuda = 2, CudaHost = 3, CudaManaged = 13 };
+  enum Code : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Bool = 6, E4M3 = 10, E5M2 = 12 };
+
+  uint64_t data;
+  DeviceType deviceType;
+  int32_t device;
+  int32_t rank;
+  Code code;
+  uint8_t bits;
+  uint16_t lanes;
+  const int64_t *shape;
+  const int64_t *strides;
+  uint64_t byteOffset;
+};
+
+/// The table of C functions that a type offers as `__dlpack_c_exchange_api__`.
+struct DLPackExchange {
+  uint32_t major, minor;
+  const void *unused[4];
+  int (*describe)(void *object, DLPackTensor *tensor);
+  int (*currentStream)(DLPackTensor::DeviceType type, int32_t device, Stream *stream);
+};
+
+namespace {
+
+std::optional<ScalarType> typeOf(DLPackTensor::Code code, unsigned bits) {
+  auto byWidth = [&](ScalarType narrowest, unsigned narrowestBits) -> std::optional<ScalarType> {
+    if (!isPowerOf2_32(bits) || bits < narrowestBits || bits > 64)
+      return std::nullopt;
+    return static_cast<ScalarType>(static_cast<int>(narrowest) + Log2_32(bits / narrowestBits));
+  };
+  switch (code) {
+  case DLPackTensor::Int:
+    return byWidth(ScalarType::I8, 8);
+  case DLPackTensor::UInt:
+    return byWidth(ScalarType::U8, 8);
+  case DLPackTensor::Float:
+    return bits == 16 ? ScalarType::FP16 : byWidth(ScalarType::FP32, 32);
+  case DLPackTensor::BFloat:
+    return ScalarType::BF16;
+  case DLPackTensor::Bool:
+    return ScalarType::I1;
+  case DLPackTensor::E4M3:
+    return ScalarType::FP8E4NV;
+  case DLPackTensor::E5M2:
+    return ScalarType::FP8E5;
+  }
+  return std::nullopt;
+}
+
+/// Returns false for a type or a device that kernels cannot use.
+bool readTensor(const DLPackTensor &tensor, Array &array) {
+  std::optional<ScalarType> type = typeOf(tensor.code, tensor.bits);
+  if (!type || tensor.lanes != 1)
+    return false;
+  if (tensor.deviceType == DLPackTensor::Cuda || tensor.deviceType == DLPackTensor::CudaManaged)
+    array.device = tensor.device;
+  else if (tensor.deviceType != DLPackTensor::Cpu && tensor.deviceType != DLPackTensor::CudaHost)
+    return false;
+  array.pointer.type = *type;
+  array.pointer.bits = tensor.data + tensor.byteOffset;
+  array.setExtent({tensor.shape, static_cast<size_t>(tensor.rank)}, tensor.strides, bytesOf(*type));
+  // A tensor that only stands for another, as while PyTorch traces, has elements but no memory.
+  return tensor.data != 0 || array.pointer.begin == array.pointer.end;
+}
+
+const DLPackExchange *exchangeOf(PyTypeObject *type) {
+  static DenseMap<PyTypeObject *, const DLPackExchange *> known; // Guarded by the GIL.
+  if (auto found = known.find(type); found != known.end())
+    return found->second;
+  py::handle handle(reinterpret_cast<PyObject *>(type));
+  py::object capsule = py::getattr(handle, "__dlpack_c_exchange_api__", py::none());
+  const DLPackExchange *table = nullptr;
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))
+    table = static_cast<DLPackExchange *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  if (table && (table->major != 1 || !table->describe))
+    table = nullptr;
+  handle.inc_ref(); // No other type may take its address.
+  return known[type] = table;
+}
+
+bool readNumPy(const py::array &numpy, Array &array) {
+  py::dtype dtype = numpy.dtype();
+  size_t code = StringRef("iuf   b").find(dtype.kind());
+  if (code == StringRef::npos || dtype.byteorder() == '>' || dtype.num() >= 256)
+    return false;
+  std::optional<ScalarType> type = typeOf(static_cast<DLPackTensor::Code>(code), 8 * dtype.itemsize());
+  if (!type)
+    return false;
+  array.pointer.type = *type;
+  array.pointer.bits = reinterpret_cast<uint64_t>(numpy.data());
+  array.pointer.isReadOnly = !numpy.writeable();
+  array.setExtent({numpy.shape(), static_cast<size_t>(numpy.ndim())}, numpy.strides(), 1);
+  return true;
+}
+
+} // namespace
+
+void Array::setExtent(ArrayRef<int64_t> shape, const int64_t *strides, int64_t strideBytes) {
+  int64_t below = 0, above = 0, dense = bytesOf(pointer.type);
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    int64_t reach = (shape[axis] - 1) * (strides ? strides[axis] * strideBytes : dense);
+    (reach < 0 ? below : above) += reach;
+    dense *= shape[axis];
+  }
+  bool isEmpty = dense == 0;
+  pointer.begin = pointer.bits + (isEmpty ? 0 : below);
+  pointer.end = pointer.bits + (isEmpty ? 0 : above + bytesOf(pointer.type));
+}
+
+std::optional<Stream> Array::currentStream() const {
+  if (!exchange || device < 0)
+    return stream;
+  Stream current = nullptr;
+  if (exchange->currentStream(DLPackTensor::Cuda, device, &current) != 0)
+    throw py::error_already_set();
+  return current;
+}
+
+bool readArray(py::handle object, Array &array) {
+  array.exchange = exchangeOf(Py_TYPE(object.ptr()));
+  if (!array.exchange)
+    return py::isinstance<py::array>(object) &&
+           readNumPy(py::reinterpret_borrow<py::array>(object), array);
+  DLPackTensor tensor;
+  if (array.exchange->describe(object.ptr(), &tensor) == 0)
+    return readTensor(tensor, array);
+  PyErr_Clear(); // The slow path explains what is wrong with it.
+  return false;
+}
+
+Array readDLPackCapsule(py::handle capsule) {
+  auto *tensor = static_cast<DLPackTensor *>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (!tensor)
+    throw py::error_already_set();
+  Array array;
+  if (!readTensor(*tensor, array))
+    raise(PyExc_TypeError, "its element type or its device is not one that kernels can use");
+  return array;
+}
+
+} // namespace despina
