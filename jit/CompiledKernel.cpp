@@ -125,7 +125,8 @@ std::array<unsigned, 3> CompiledKernel::physicalGrid(const Call &call) const {
             static_cast<unsigned>(call.grid[2])};
   uint64_t blocks = programCount(call);
   if (info.gridMode == GridMode::Persistent)
-    blocks = std::min<uint64_t>(alignTo(blocks, info.clusterSize), loaded->resources().residentBlocks);
+    blocks =
+        std::min<uint64_t>(alignTo(blocks, info.clusterSize), loaded->resources().residentBlocks);
   return {static_cast<unsigned>(blocks), 1, 1};
 }
 
@@ -161,7 +162,8 @@ Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulatio
     if (param.kind == DerivedParam::Kind::TensorMap) {
       std::optional<TensorMapShape> shape = shapeOf(param.map, call);
       if (!shape)
-        return make_error<UsageError>("the copy engine cannot reach an array of " + info.sourceName);
+        return make_error<UsageError>("the copy engine cannot reach an array of " +
+                                      info.sourceName);
       TensorMap map;
       if (Error error = encodeCached(device, *shape, map))
         return error;
@@ -188,7 +190,8 @@ Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulatio
       if (Error error = derive(param))
         return error;
     launch.parameters = parameters.data();
-    return call.gpu == Call::simulator ? simulate(call, launch, simulation) : loaded->launch(launch);
+    return call.gpu == Call::simulator ? simulate(call, launch, simulation)
+                                       : loaded->launch(launch);
   };
 
   Error outcome = deriveAndRun();

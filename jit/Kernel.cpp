@@ -64,8 +64,8 @@ Expected<Destination> destinationOf(const Call &call, const Settings &settings) 
 Expected<std::shared_ptr<const CompiledKernel>>
 finish(Compilation &compilation, const Destination &destination, const Settings &settings) {
   const TileProgram &program = compilation.program();
-  std::string key = DiskCache::keyFor(destination.assembler + (settings.verify ? " verified\n" : "\n") +
-                                      program.text);
+  std::string key = DiskCache::keyFor(destination.assembler +
+                                      (settings.verify ? " verified\n" : "\n") + program.text);
   std::string binary;
   std::optional<Artifact> artifact;
   if (std::optional<std::string> entry = settings.cache.read(key))

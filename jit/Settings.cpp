@@ -21,7 +21,8 @@ Error reject(const char *name, StringRef found, const Twine &expected) {
 
 Expected<DiskCache> readCache() {
   uint32_t megabytes = 1024;
-  if (StringRef size = variable("DESPINA_CACHE_MB"); !size.empty() && size.getAsInteger(10, megabytes))
+  if (StringRef size = variable("DESPINA_CACHE_MB");
+      !size.empty() && size.getAsInteger(10, megabytes))
     return reject("DESPINA_CACHE_MB", size, "a whole number of megabytes");
   SmallString<128> directory;
   sys::fs::expand_tilde(variable("DESPINA_CACHE_DIR"), directory);

@@ -97,8 +97,8 @@ AliasGroups findAliasGroups(ArrayRef<CallArgument> arguments, ArrayRef<ArgumentI
 
 bool needsWideOffsets(ArrayRef<CallArgument> arguments) {
   return any_of(arguments, [](const CallArgument &argument) {
-    return argument.hasExtent() &&
-           argument.end - argument.begin > uint64_t{bytesOf(argument.type)} << 31;
+    return argument.hasExtent() && argument.end - argument.begin > uint64_t{bytesOf(argument.type)}
+                                                                       << 31;
   });
 }
 

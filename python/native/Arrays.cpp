@@ -84,7 +84,8 @@ const DLPackExchange *exchangeOf(PyTypeObject *type) {
   py::object capsule = py::getattr(handle, "__dlpack_c_exchange_api__", py::none());
   const DLPackExchange *table = nullptr;
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))
-    table = static_cast<DLPackExchange *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    table =
+        static_cast<DLPackExchange *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   if (table && (table->major != 1 || !table->describe))
     table = nullptr;
   handle.inc_ref(); // No other type may take its address.
@@ -96,7 +97,8 @@ bool readNumPy(const py::array &numpy, Array &array) {
   size_t code = StringRef("iuf   b").find(dtype.kind());
   if (code == StringRef::npos || dtype.byteorder() == '>' || dtype.num() >= 256)
     return false;
-  std::optional<ScalarType> type = typeOf(static_cast<DLPackTensor::Code>(code), 8 * dtype.itemsize());
+  std::optional<ScalarType> type =
+      typeOf(static_cast<DLPackTensor::Code>(code), 8 * dtype.itemsize());
   if (!type)
     return false;
   array.pointer.type = *type;

@@ -28,7 +28,9 @@ StringRef textOf(py::handle string) {
   return {text, static_cast<size_t>(size)};
 }
 
-bool isSequence(py::handle value) { return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()); }
+bool isSequence(py::handle value) {
+  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+}
 
 const fltSemantics &semanticsOf(ScalarType type) {
   return type == ScalarType::FP16    ? APFloat::IEEEhalf()
@@ -100,7 +102,8 @@ void Binding::addForeign(py::handle value, KernelArgument *shape) {
 void Binding::addTuple(py::handle tuple, KernelArgument *shape) {
   SaveAndRestore deeper(depth, depth + 1);
   if (depth > maxTupleDepth)
-    reject(PyExc_ValueError, *parameter, "nests tuples more than " + Twine(maxTupleDepth) + " deep");
+    reject(PyExc_ValueError, *parameter,
+           "nests tuples more than " + Twine(maxTupleDepth) + " deep");
   bool isNamed = !PyTuple_CheckExact(tuple.ptr()) && py::hasattr(tuple, "_fields");
   appendToKey('(', isNamed ? numberOf(py::type::handle_of(tuple)) : 0);
   if (shape) {
@@ -268,7 +271,8 @@ void Binding::appendConstantToKey(py::handle value) {
 
   SaveAndRestore deeper(depth, depth + 1);
   if (depth > maxTupleDepth)
-    reject(PyExc_ValueError, *parameter, "nests tuples more than " + Twine(maxTupleDepth) + " deep");
+    reject(PyExc_ValueError, *parameter,
+           "nests tuples more than " + Twine(maxTupleDepth) + " deep");
   if (isSequence(value)) {
     appendToKey('{', PyTuple_CheckExact(object) ? 0 : numberOf(py::type::handle_of(value)));
     for (py::handle element : value)

@@ -31,8 +31,8 @@ void raise(Error error) {
   py::object exception;
   if (cause->isA<SourceError>()) {
     auto &source = static_cast<SourceError &>(*cause);
-    exception = errors.attr("CompilationError")(message, toPython(source.file), source.line,
-                                                source.column);
+    exception =
+        errors.attr("CompilationError")(message, toPython(source.file), source.line, source.column);
   } else if (cause->isA<InternalError>()) {
     exception = errors.attr("InternalError")(
         message, toPython(static_cast<InternalError &>(*cause).reproducer));

@@ -64,7 +64,8 @@ public:
       bool isPointer = type.consume_front("*");
       std::optional<ScalarType> scalar = parseScalarType(type);
       positions[parameter] = parameters.size();
-      parameters.push_back({parameter, isConstexpr, onValue, onAlignment, scalar, isPointer && scalar});
+      parameters.push_back(
+          {parameter, isConstexpr, onValue, onAlignment, scalar, isPointer && scalar});
     }
     for (auto [option, code] : optionNames)
       options[option] = static_cast<int>(code);
@@ -146,10 +147,13 @@ void Launcher::setOption(Option option, py::handle keyword, py::handle value,
     int64_t number = PyIndex_Check(value.ptr()) ? asIndex(value) : -1;
     if (!isUInt<16>(number))
       raise(PyExc_ValueError, std::string(py::str(keyword)) + " of " + name +
-                                  " must be a small whole number, not " + std::string(py::repr(value)));
+                                  " must be a small whole number, not " +
+                                  std::string(py::repr(value)));
     return static_cast<uint16_t>(number);
   };
-  auto flag = [&] { return static_cast<bool>(py::bool_(py::reinterpret_borrow<py::object>(value))); };
+  auto flag = [&] {
+    return static_cast<bool>(py::bool_(py::reinterpret_borrow<py::object>(value)));
+  };
   switch (option) {
   case Option::NumWarps:
     chosen.numWarps = count();
@@ -198,7 +202,8 @@ Values Launcher::match(const Invocation &invocation, CallOptions &chosen) const 
     if (!value)
       value = PyDict_GetItem(defaults.ptr(), parameter.name.ptr());
     if (!value)
-      raise(PyExc_TypeError, name + " is missing its argument '" + std::string(parameter.name) + "'");
+      raise(PyExc_TypeError,
+            name + " is missing its argument '" + std::string(parameter.name) + "'");
   }
   return values;
 }
@@ -297,7 +302,8 @@ py::object Launcher::simulate(const CompiledKernel &code, const Call &call) {
           .cast<std::pair<std::vector<std::pair<std::string, Array>>, bool>>();
   std::vector<ArrayExtent> arrays;
   for (const auto &[label, array] : reachable)
-    arrays.push_back({label, array.pointer.begin, array.pointer.end, -1, bytesOf(array.pointer.type)});
+    arrays.push_back(
+        {label, array.pointer.begin, array.pointer.end, -1, bytesOf(array.pointer.type)});
 
   auto interrupted = [] {
     py::gil_scoped_acquire gil;
@@ -342,7 +348,8 @@ void defineFastMethod(py::handle type, const char *name) {
     }
     return nullptr;
   };
-  static PyMethodDef method = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(+entry)),
+  static PyMethodDef method = {name,
+                               reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(+entry)),
                                METH_FASTCALL | METH_KEYWORDS, nullptr};
   type.attr(name) = own(PyDescr_NewMethod(reinterpret_cast<PyTypeObject *>(type.ptr()), &method));
 }
@@ -365,7 +372,6 @@ void defineLauncher(py::module_ &module) {
   py::class_<Launcher> type(module, "Launcher", py::custom_type_setup(supportGarbageCollection));
   type.def(py::init<py::object, std::string, std::vector<Launcher::ParameterSpec>, py::dict,
                     py::dict, bool, bool>());
-  type.def("forget", &Launcher::forget);
   defineFastMethod<&Launcher::launch>(type, "launch");
   defineFastMethod<&Launcher::compileOnly>(type, "compile");
   defineFastMethod<&Launcher::locate>(type, "locate");

@@ -44,11 +44,13 @@ void defineArray(py::module_ &module) {
              array.setExtent(shape, strides ? strides->data() : nullptr, strideBytes);
            })
       .def("set_stream", [](Array &array, uintptr_t stream) { array.stream = toStream(stream); })
-      .def_property("type", [](const Array &array) { return nameOf(array.pointer.type); }, setType)
+      .def_property(
+          "type", [](const Array &array) { return nameOf(array.pointer.type); }, setType)
       .def_property(
           "read_only", [](const Array &array) { return array.pointer.isReadOnly; },
           [](Array &array, bool value) { array.pointer.isReadOnly = value; })
-      .def_property_readonly("element_bytes", [](const Array &a) { return bytesOf(a.pointer.type); })
+      .def_property_readonly("element_bytes",
+                             [](const Array &a) { return bytesOf(a.pointer.type); })
       .def_property_readonly("address", [](const Array &array) { return array.pointer.bits; })
       .def_readonly("device", &Array::device);
 }
@@ -61,17 +63,16 @@ py::dict describe(const CompiledKernel &code) {
   for (const ArgumentInfo &argument : info.arguments)
     written.append(argument.isWritten);
   using namespace py::literals;
-  return py::dict("name"_a = toPython(info.sourceName), "entry"_a = info.entry,
-                  "hash"_a = code.cacheKey, "from_disk"_a = code.wasCached,
-                  "arch"_a = options.target.name(), "device"_a = code.device.properties().name,
-                  "simulated"_a = code.device.properties().isSimulator,
-                  "num_warps"_a = options.numWarps, "num_stages"_a = options.numStages,
-                  "threads"_a = info.threads, "shared"_a = info.sharedBytes,
-                  "num_ctas"_a = info.clusterSize,
-                  "persistent"_a = info.gridMode == GridMode::Persistent,
-                  "registers"_a = resources.registers, "spill_bytes"_a = resources.spillBytes,
-                  "blocks_per_multiprocessor"_a = resources.blocksPerMultiprocessor,
-                  "written"_a = py::tuple(written));
+  return py::dict(
+      "name"_a = toPython(info.sourceName), "entry"_a = info.entry, "hash"_a = code.cacheKey,
+      "from_disk"_a = code.wasCached, "arch"_a = options.target.name(),
+      "device"_a = code.device.properties().name,
+      "simulated"_a = code.device.properties().isSimulator, "num_warps"_a = options.numWarps,
+      "num_stages"_a = options.numStages, "threads"_a = info.threads, "shared"_a = info.sharedBytes,
+      "num_ctas"_a = info.clusterSize, "persistent"_a = info.gridMode == GridMode::Persistent,
+      "registers"_a = resources.registers, "spill_bytes"_a = resources.spillBytes,
+      "blocks_per_multiprocessor"_a = resources.blocksPerMultiprocessor,
+      "written"_a = py::tuple(written));
 }
 
 /// Compiles the kernel again, keeping what a launch throws away.
@@ -96,7 +97,8 @@ void defineCode(py::module_ &module) {
       .def("stages", recoverStages)
       .def("tile", [](const CompiledKernel &code) { return toPython(code.program.text); })
       .def("ptx", [](const CompiledKernel &code) { return toPython(code.artifact.ptx); })
-      .def("cubin", [](const CompiledKernel &code) { return py::bytes(code.loaded->binary()); });
+      .def("cubin",
+           [](const CompiledKernel &code) { return py::bytes(code.loaded->binary().str()); });
 
   py::class_<LineCounters>(module, "LineCounters")
       .def_readonly("file", &LineCounters::file)
@@ -140,7 +142,9 @@ void defineGpu(py::module_ &module) {
            })
       .def("allocate", [](Gpu &gpu, uint64_t bytes) { return unwrap(gpu.allocate(bytes)); })
       .def("release",
-           [](Gpu &gpu, uint64_t address) { check(withoutGil([&] { return gpu.release(address); })); })
+           [](Gpu &gpu, uint64_t address) {
+             check(withoutGil([&] { return gpu.release(address); }));
+           })
       .def("copy",
            [](Gpu &gpu, uint64_t to, uint64_t from, uint64_t bytes, uintptr_t stream) {
              check(withoutGil([&] { return gpu.copy(to, from, bytes, toStream(stream)); }));

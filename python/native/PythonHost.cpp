@@ -18,7 +18,8 @@ HostValue fromPython(py::handle value) {
                             HostHandle>>();
   std::string digits = py::str(integer);
   HostValue result{.kind = static_cast<HostValue::Kind>(kind),
-                   .integer = APInt(std::max(64u, APInt::getBitsNeeded(digits, 10) + 1), digits, 10),
+                   .integer =
+                       APInt(std::max(64u, APInt::getBitsNeeded(digits, 10) + 1), digits, 10),
                    .real = real,
                    .text = std::move(text),
                    .fields = std::move(fields),
@@ -119,7 +120,8 @@ PythonSource::translate(mlir::MLIRContext &context, ArrayRef<KernelArgument> arg
 std::string PythonSource::line(StringRef file, unsigned number) {
   py::gil_scoped_acquire gil;
   try {
-    return py::str(py::module_::import("despina._host").attr("source_line")(toPython(file), number));
+    return py::str(
+        py::module_::import("despina._host").attr("source_line")(toPython(file), number));
   } catch (const std::exception &) {
     return "";
   }

@@ -1,0 +1,74 @@
+"""A JIT compiler for GPU kernels written in Triton's language."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from . import _native, compiler, language, runtime, tools
+from ._observe import observe_launches
+from ._simulation import simulation
+from .compiler import CompiledKernel
+from .errors import (
+    AutotunerError,
+    CompilationError,
+    DespinaError,
+    DriverError,
+    InternalError,
+    KernelFault,
+    OutOfResources,
+)
+from .runtime.jit import (
+    JITFunction,
+    KernelInterface,
+    MockTensor,
+    TensorWrapper,
+    constexpr_function,
+    jit,
+    reinterpret,
+)
+from .tools.tensor_descriptor import TensorDescriptor
+
+__version__ = _native.version
+
+__all__ = [
+    "AutotunerError",
+    "CompilationError",
+    "CompiledKernel",
+    "DespinaError",
+    "DriverError",
+    "InternalError",
+    "JITFunction",
+    "KernelFault",
+    "KernelInterface",
+    "MockTensor",
+    "OutOfResources",
+    "TensorDescriptor",
+    "TensorWrapper",
+    "cdiv",
+    "compiler",
+    "constexpr_function",
+    "jit",
+    "language",
+    "next_power_of_2",
+    "observe_launches",
+    "reinterpret",
+    "runtime",
+    "set_allocator",
+    "simulation",
+    "tools",
+]
+
+
+def cdiv(x: Any, y: Any) -> Any:
+    """`x / y`, rounded up."""
+    return (x + y - 1) // y
+
+
+def next_power_of_2(n: int) -> int:
+    """The least power of two that is at least `n`, or 0 for 0."""
+    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+
+
+def set_allocator(allocator: Callable[[int, int, int | None], Any]) -> None:
+    """Accepted for Triton's sake and never called: descriptors need no device memory here."""

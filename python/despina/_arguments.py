@@ -1,0 +1,193 @@
+"""The kinds of argument that the native launcher does not read for itself."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._native import Array, Gpu
+from .errors import DriverError
+from .tools.tensor_descriptor import TensorDescriptor
+
+# An array's device is a GPU's number, or one of these.
+HOST, SOME_GPU, ANYWHERE = -1, -2, -3
+
+_LEGACY_STREAM = 1
+
+# As PyTorch, NumPy, ml_dtypes and the language spell them.
+TYPE_NAMES = {
+    **{f"int{bits}": f"i{bits}" for bits in (1, 8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": f"fp{bits}" for bits in (16, 32, 64, "8e4nv", "8e5")},
+    "bool": "i1",
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8e4nv",
+    "float8_e5m2": "fp8e5",
+}
+
+
+def foreign_type_name(dtype: object) -> str | None:
+    """The name in a signature of a PyTorch or NumPy dtype that kernels have."""
+    if isinstance(dtype, np.dtype) or (type(dtype).__module__, type(dtype).__name__) == ("torch", "dtype"):
+        return TYPE_NAMES.get(str(dtype).removeprefix("torch."))
+    return None
+
+
+def _type_name(dtype: Any) -> str:
+    if isinstance(dtype, type) and issubclass(dtype, np.generic):
+        dtype = np.dtype(dtype)
+    name = getattr(dtype, "__despina_type__", None) or foreign_type_name(dtype)
+    if name is None:
+        raise TypeError(f"kernels have no element type {dtype}")
+    return name
+
+
+class TensorWrapper:
+    """An array that a kernel sees with another element type. Other attributes are the array's."""
+
+    def __init__(self, base: Any, dtype: Any) -> None:
+        self.base = base
+        self.dtype = dtype
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "base"), name)
+
+    def __repr__(self) -> str:
+        return f"reinterpret({self.base!r}, {self.dtype})"
+
+
+def reinterpret(tensor: Any, dtype: Any) -> TensorWrapper:
+    """Passes `tensor`'s bytes as elements of `dtype`, such as NumPy's uint16 as `tl.bfloat16`."""
+    return TensorWrapper(tensor.base if isinstance(tensor, TensorWrapper) else tensor, dtype)
+
+
+class MockTensor:
+    """Stands for an aligned array in `kernel.warmup`."""
+
+    def __init__(self, dtype: Any, shape: Sequence[int] | None = None) -> None:
+        self.dtype = dtype
+        self.shape = [1] if shape is None else shape
+
+    @staticmethod
+    def wrap_dtype(argument: Any) -> Any:
+        return MockTensor(argument) if foreign_type_name(argument) else argument
+
+
+def _from_interface(thing: Any, interface: dict[str, Any], device: int) -> Array:
+    address, read_only = interface["data"]
+    # A type string cannot name bfloat16 or the 8-bit floats.
+    dtype = (
+        thing.dtype if isinstance(getattr(thing, "dtype", None), np.dtype) else np.dtype(interface["typestr"])
+    )
+    array = Array(address or 0, _type_name(dtype), device)
+    array.set_extent(interface["shape"], interface.get("strides"), 1)
+    array.read_only = read_only
+    if interface.get("stream") is not None:
+        array.set_stream(interface["stream"])
+    return array
+
+
+def _from_data_pointer(thing: Any) -> Array:
+    place = getattr(thing, "device", None)
+    kind = getattr(place, "type", None)
+    if kind not in (None, "cpu", "cuda") or type(thing).__name__ in ("FakeTensor", "FunctionalTensor"):
+        raise TypeError(f"a {type(thing).__name__} on device '{place}' has no memory that a kernel can reach")
+    device = SOME_GPU if place is None else HOST if kind == "cpu" else place.index
+    try:
+        address = thing.data_ptr()
+    except RuntimeError as error:
+        raise TypeError(f"it has no plain memory: {error}") from None
+    array = Array(address, _type_name(thing.dtype), device)
+    if hasattr(thing, "shape") and hasattr(thing, "stride"):
+        if address == 0 and all(thing.shape):
+            raise TypeError(f"a {type(thing).__name__} has no memory of its own; pass the tensor inside it")
+        array.set_extent(thing.shape, thing.stride(), array.element_bytes)
+    if device >= 0:
+        array.set_stream(current_stream(device))
+    return array
+
+
+def _from_dlpack(thing: Any) -> Array:
+    if thing.__dlpack_device__()[0] not in (2, 13):  # CUDA memory, plain or managed.
+        return Array.from_capsule(thing.__dlpack__())
+    array = Array.from_capsule(thing.__dlpack__(stream=_LEGACY_STREAM))
+    array.set_stream(_LEGACY_STREAM)
+    return array
+
+
+def as_array(thing: Any) -> Array:
+    if array := Array.read(thing):
+        return array
+    if isinstance(thing, TensorWrapper):
+        array = as_array(thing.base)
+        array.type = _type_name(thing.dtype)
+        return array
+    if isinstance(thing, MockTensor):
+        array = Array(0, _type_name(thing.dtype), ANYWHERE)
+        array.set_extent([0], None, 1)
+        return array
+    if hasattr(thing, "data_ptr"):
+        return _from_data_pointer(thing)
+    if isinstance(thing, np.ndarray):
+        return _from_interface(thing, thing.__array_interface__, HOST)
+    try:
+        interface = thing.__cuda_array_interface__
+    except (AttributeError, RuntimeError, TypeError):  # As JAX does for a type that it cannot name.
+        interface = None
+    if interface:
+        return _from_interface(thing, interface, SOME_GPU)
+    if hasattr(thing, "__dlpack__"):
+        return _from_dlpack(thing)
+    raise TypeError(f"a {type(thing).__name__} is not an array, a number, a tuple or a constant")
+
+
+def convert(thing: Any) -> Any:
+    """An Array, a plain number, a descriptor's parts, or None for a compile-time constant."""
+    if isinstance(thing, np.generic):
+        return thing.item()
+    if isinstance(thing, float):
+        return float(thing)
+    if isinstance(thing, TensorDescriptor):
+        shape, strides, block = (
+            tuple(map(operator.index, numbers)) for numbers in (thing.shape, thing.strides, thing.block_shape)
+        )
+        return as_array(thing.base), shape, strides, block, thing.padding == "nan"
+    marks = ("__despina_constexpr__", "__despina_type__", "__despina_function__")
+    if any(hasattr(thing, mark) for mark in marks) or foreign_type_name(thing):
+        return None
+    return as_array(thing)
+
+
+def constant_key(thing: Any) -> Any:
+    """A simpler object that identifies a constant, or the constant itself."""
+    if isinstance(thing, type):
+        return thing
+    if hasattr(thing, "__despina_constexpr__"):
+        return ("constexpr", thing.value)
+    if isinstance(thing, np.generic):
+        return ("number", thing.item())
+    return getattr(thing, "__despina_type__", thing)
+
+
+def _torch_on_gpu() -> Any:
+    torch = sys.modules.get("torch")
+    return torch if torch and torch.cuda.is_initialized() else None
+
+
+def current_stream(gpu: int) -> int:
+    torch = _torch_on_gpu()
+    return torch.cuda.current_stream(gpu).cuda_stream if torch else 0
+
+
+def default_device() -> tuple[int, int]:
+    """The device and the stream for a launch that has no array to say."""
+    try:
+        torch = _torch_on_gpu()
+        gpu = torch.cuda.current_device() if torch else Gpu.current()
+    except DriverError:
+        return HOST, 0
+    return gpu, current_stream(gpu)

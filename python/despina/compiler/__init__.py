@@ -1,0 +1,116 @@
+"""What a launch returns: one specialization of a kernel, with each stage of its compilation."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import linecache
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from .._native import Code
+from ..errors import CompilationError
+
+__all__ = ["CompilationError", "CompiledKernel", "Metadata", "Remark"]
+
+
+class Metadata(NamedTuple):
+    name: str
+    entry: str  # Its name in the PTX.
+    hash: str  # Its name in the disk cache.
+    from_disk: bool
+    arch: str
+    device: str
+    simulated: bool
+    num_warps: int
+    num_stages: int
+    num_ctas: int  # Blocks in a cluster.
+    threads: int  # In a block, with any warps that the compiler added.
+    shared: int  # Bytes of shared memory for a block.
+    persistent: bool  # Whether a block runs several programs.
+    registers: int  # Of a thread. The simulator allocates none.
+    spill_bytes: int
+    blocks_per_multiprocessor: int
+    written: tuple[bool, ...]  # For each run-time argument, whether the kernel may write through it.
+
+
+class Remark(NamedTuple):
+    """What a pass did to a line, or why it could not. A remark on the whole kernel has no file."""
+
+    file: str
+    line: int
+    text: str
+
+
+class _Stages(Mapping[str, Any]):
+    def __init__(self, code: Code, has_binary: bool) -> None:
+        self._code = code
+        self._names = ("tile", "scheduled", "llvm", "ptx", "cubin")[: 5 if has_binary else 4]
+
+    @functools.cached_property
+    def _recovered(self) -> tuple[str, str, list[tuple[str, int, str]]]:
+        return self._code.stages()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(
+                f"{name!r} is not a stage of this kernel, whose stages are {', '.join(self._names)}"
+            )
+        if name in ("scheduled", "llvm"):
+            return self._recovered[name == "llvm"]
+        return getattr(self._code, name)()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class CompiledKernel:
+    """`asm` maps "tile", "scheduled", "llvm" and "ptx" to text, and on a GPU "cubin" to bytes."""
+
+    def __init__(self, code: Code) -> None:
+        self.metadata = Metadata(**code.describe())
+        self.asm = _Stages(code, has_binary=not self.metadata.simulated)
+        self.name = self.metadata.name
+        self.hash = self.metadata.hash
+        self.n_regs = self.metadata.registers
+        self.n_spills = self.metadata.spill_bytes // 4
+
+    def _init_handles(self) -> None:
+        """Triton's tutorials call this before they read `n_regs`, which is always ready here."""
+
+    @property
+    def remarks(self) -> list[Remark]:
+        return [Remark(*remark) for remark in self.asm._recovered[2]]
+
+    def explain(self) -> str:
+        """The passes' remarks under the lines that they concern, and what the kernel uses."""
+        m = self.metadata
+        uses = [f"{m.threads} threads", f"{m.shared} bytes of shared memory"]
+        if m.simulated:
+            uses.append("registers and spills are known only on a GPU")
+        else:
+            uses += [f"{m.registers} registers", f"{m.spill_bytes} bytes spilled"]
+            uses.append(f"{m.blocks_per_multiprocessor} resident on each multiprocessor")
+        lines = [f"{m.name} for {m.arch}: {', '.join(uses)}"]
+        by_place: dict[tuple[str, int], collections.Counter[str]] = collections.defaultdict(
+            collections.Counter
+        )
+        for file, line, text in self.remarks:
+            by_place[file, line][text] += 1
+        for (file, line), texts in sorted(by_place.items()):
+            if file:
+                lines.append(f"{os.path.basename(file)}:{line}: {linecache.getline(file, line).strip()}")
+            lines += [
+                f"    {text}" + (f" ({count} times)" if count > 1 else "") for text, count in texts.items()
+            ]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<compiled kernel {self.name} for {self.metadata.arch}>"

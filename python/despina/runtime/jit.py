@@ -1,0 +1,237 @@
+"""`@despina.jit`, and the function that it makes."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import inspect
+import textwrap
+import types
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+
+from .. import _native
+from .._arguments import TYPE_NAMES, MockTensor, TensorWrapper, reinterpret
+from .._host import Guards, Host
+from ..compiler import CompiledKernel
+
+__all__ = [
+    "JITFunction",
+    "KernelInterface",
+    "KernelParam",
+    "MockTensor",
+    "TensorWrapper",
+    "constexpr_function",
+    "jit",
+    "reinterpret",
+]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class KernelInterface:
+    """Something that can be launched as `kernel[grid](...)`."""
+
+    fn: Any
+    arg_names: list[str]
+
+    if TYPE_CHECKING:
+
+        def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any: ...
+
+    def __class_getitem__(cls, _: object) -> type:
+        return cls
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return functools.partial(self.run, grid=grid, warmup=False)
+
+    def warmup(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> Any:
+        """Compiles for these arguments and launches nothing. A dtype may stand for an array."""
+        return self.run(*args, grid=grid, warmup=True, **kwargs)
+
+    def explain(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> str:
+        """Says, line by line, what the compiler makes of the kernel for these arguments."""
+        return self.run(*args, grid=grid, warmup=True, **kwargs).explain()
+
+    def __deepcopy__(self, memo: object) -> KernelInterface:
+        return self
+
+
+class KernelParam(NamedTuple):
+    num: int
+    name: str
+    annotation: str  # As in a signature, or empty.
+    is_constexpr: bool
+    do_not_specialize: bool
+    do_not_specialize_on_alignment: bool
+    default: Any
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not inspect.Parameter.empty
+
+
+def _annotated_type(annotation: Any) -> str:
+    """A plain `int` names no type: the value picks its width."""
+    if isinstance(name := getattr(annotation, "__despina_type__", None), str):
+        return name
+    name = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+    name = name.strip("'\" ")
+    if inner := name.partition("pointer_type(")[2]:
+        return "*" + _annotated_type(inner.removesuffix(")"))
+    name = name.rpartition(".")[2]
+    if name.lstrip("*") in TYPE_NAMES.values():
+        return name
+    return "fp32" if name == "float" else TYPE_NAMES.get(name, "")
+
+
+class JITFunction(KernelInterface):
+    """A kernel, or a function that kernels call. `fn` is the Python function."""
+
+    __despina_function__ = True
+    __name__: str
+    __qualname__: str
+    _tf32_by_default = False
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: object = None,
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[..., str] | None = None,
+        launch_metadata: Callable[..., Any] | None = None,
+    ) -> None:
+        self._function = inspect.unwrap(fn)
+        if not isinstance(self._function, types.FunctionType):
+            raise TypeError(f"@jit goes on a function, not on a {type(fn).__name__}")
+        try:
+            # The lines are taken now, since the file may be edited while the program runs.
+            self._lines, first = inspect.findsource(self._function)
+        except OSError:
+            raise ValueError(
+                f"the source of {fn.__name__} cannot be read; define kernels in a file or a notebook"
+            ) from None
+        self.fn = fn
+        self.starting_line_number = first + 1
+        self.signature = inspect.signature(fn)
+        self.arg_names = list(self.signature.parameters)
+        self.do_not_specialize = list(do_not_specialize or ())
+        self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
+        self.debug = bool(debug)
+        self.launch_metadata = launch_metadata
+        for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(self, name, getattr(fn, name))
+        self._guards = Guards()
+
+    @functools.cached_property
+    def params(self) -> list[KernelParam]:
+        return [
+            KernelParam(
+                i,
+                name,
+                _annotated_type(parameter.annotation),
+                "constexpr" in str(parameter.annotation),
+                i in self.do_not_specialize or name in self.do_not_specialize,
+                i in self.do_not_specialize_on_alignment or name in self.do_not_specialize_on_alignment,
+                parameter.default,
+            )
+            for i, (name, parameter) in enumerate(self.signature.parameters.items())
+        ]
+
+    @property
+    def constexprs(self) -> list[int]:
+        return [p.num for p in self.params if p.is_constexpr]
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return "".join(inspect.getblock(self._lines[self.starting_line_number - 1 :]))
+
+    @property
+    def src(self) -> str:
+        text = "\n" + textwrap.dedent(self._text)
+        return text[text.index("\ndef ") + 1 :]
+
+    @property
+    def cache_key(self) -> str:
+        """A hash of the source of this function, and of the functions and constants that it names."""
+        digest = hashlib.sha256()
+        reached = [self]
+        for kernel in reached:
+            digest.update(kernel._text.encode())
+            names = inspect.getclosurevars(kernel._function)
+            for name, thing in sorted({**names.globals, **names.nonlocals}.items()):
+                if not isinstance(thing, JITFunction):
+                    digest.update(f"{name}={Host(Guards()).encode(thing)[:4]}".encode())
+                elif thing not in reached:
+                    reached.append(thing)
+        return digest.hexdigest()
+
+    @functools.cached_property
+    def _launcher(self) -> _native.Launcher:
+        for parameter in self.signature.parameters.values():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                raise TypeError(
+                    f"{self.__name__} cannot be launched, because it takes {parameter}; pass a tuple"
+                )
+        specs = [
+            (
+                p.name,
+                p.is_constexpr,
+                not p.do_not_specialize,
+                not p.do_not_specialize_on_alignment,
+                p.annotation,
+            )
+            for p in self.params
+        ]
+        defaults = {p.name: p.default for p in self.params if p.has_default}
+        return _native.Launcher(
+            self, self.__name__, specs, defaults, self._guards.entries, self.debug, self._tf32_by_default
+        )
+
+    def _new_host(self) -> Host:
+        return Host(self._guards)
+
+    _wrap = CompiledKernel
+
+    def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
+        # A bound method is the cheapest way to put the grid in front of the arguments.
+        return types.MethodType(self._launcher.launch, () if grid is None else grid)
+
+    def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> CompiledKernel:
+        if not warmup:
+            return self._launcher.launch(grid, *args, **kwargs)
+        constexprs = self.constexprs
+        args = tuple(a if i in constexprs else MockTensor.wrap_dtype(a) for i, a in enumerate(args))
+        return self._launcher.compile((1,) if grid is None else grid, *args, **kwargs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"{self.__name__} is a kernel: launch it as {self.__name__}[grid](...)")
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.__module__}:{self.__qualname__})"
+
+
+@overload
+def jit(fn: Callable[..., Any], /) -> JITFunction: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], JITFunction]: ...
+def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Makes a function a kernel. It is compiled at its first launch with each kind of arguments.
+
+    `do_not_specialize` lists parameters, by name or position, of which the compiler is told only
+    the type; `do_not_specialize_on_alignment`, those of which it is not told what divides them.
+    `debug=True` makes a GPU check `tl.device_assert`. Triton's `noinline`, `repr`, `version` and
+    `launch_metadata` are accepted and change nothing.
+    """
+    return functools.partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)
+
+
+def constexpr_function(fn: _Function) -> _Function:
+    """Marks a function that kernels call at compile time. Any Python function may be, marked or not."""
+    return fn

@@ -1,0 +1,1 @@
+"""Host-side helpers, under the names that Triton gives them."""

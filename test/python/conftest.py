@@ -1,0 +1,79 @@
+"""What the Python tests share. They run on the GPU when there is one, else on the simulator.
+
+def test_something(device, arch):      # `arch` runs it for sm_80 and for sm_90a
+    out = device.put(np.zeros(8, np.float32))
+    kernel[(1,)](device.put(x), out)
+    np.testing.assert_array_equal(device.get(out), want)
+
+Plain NumPy arrays always run on the simulator. `--simulate` keeps `device` there too.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+import despina
+from despina import _native
+
+
+def pytest_addoption(parser):
+    parser.addoption("--simulate", action="store_true", help="use the simulator even if there is a GPU")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
+    os.environ.setdefault("DESPINA_VERIFY", "1")
+
+
+def uses_gpu(config):
+    try:
+        return not config.getoption("--simulate") and _native.Gpu.count() > 0
+    except despina.DriverError:
+        return False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not uses_gpu(item.config):
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cold_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DESPINA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+class Device:
+    """Moves NumPy arrays to where the kernels run, and back."""
+
+    def __init__(self, is_gpu):
+        self.is_gpu = is_gpu
+        self.name = "cuda" if is_gpu else "cpu"  # For PyTorch.
+
+    def put(self, array, dtype=None):
+        """A contiguous copy. With a `tl` type, the kernel sees the same bits as that type."""
+        copy = np.array(array, order="C")
+        if self.is_gpu:
+            import torch
+
+            copy = torch.from_numpy(copy).cuda()
+        return copy if dtype is None else despina.reinterpret(copy, dtype)
+
+    def get(self, array):
+        if isinstance(array, despina.TensorWrapper):
+            array = array.base
+        return array.cpu().numpy() if self.is_gpu else array
+
+
+@pytest.fixture(scope="session")
+def device(pytestconfig):
+    return Device(uses_gpu(pytestconfig))
+
+
+@pytest.fixture(params=["sm_80", "sm_90a"])
+def arch(request, monkeypatch):
+    """Runs a test once for each main target. A GPU runs its own target in place of a newer one."""
+    monkeypatch.setenv("DESPINA_ARCH", request.param)
+    return request.param
