@@ -77,6 +77,6 @@ def Tile_HintOp : Tile_Op<"hint", [NoMemoryEffect, SameOperandsAndResultType]> {
 def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, ReturnLike]> {
   let summary = "Ends a region of a tile op";
   let arguments = (ins Variadic<AnyType>:$values);
-  let builders = [OpBuilder<(ins), [{}]>];
+  let builders = [OpBuilder<(ins), [{ /* No operands. */ }]>];
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
