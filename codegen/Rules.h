@@ -55,11 +55,13 @@ void addAtomicRules(Rules &rules);
 void addCastRules(Rules &rules);
 void addCheckRules(Rules &rules);
 void addControlFlowRules(Rules &rules);
+void addDotRules(Rules &rules);
 void addGlobalMemoryRules(Rules &rules);
 void addMathRules(Rules &rules);
 void addProgramRules(Rules &rules);
 void addReductionRules(Rules &rules);
 void addScanRules(Rules &rules);
 void addTileRules(Rules &rules);
+void addWarpgroupDotRules(Rules &rules);
 
 } // namespace despina

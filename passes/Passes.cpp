@@ -5,6 +5,8 @@ namespace despina {
 // On tiles without layouts.
 
 // Dots, pipelines and layouts.
+#define GEN_PASS_DEF_SPLITDOTS
+#define GEN_PASS_DEF_CHOOSELAYOUTS
 
 // On tiles with layouts.
 
@@ -27,6 +29,8 @@ namespace despina {
 // On tiles without layouts.
 
 // Dots, pipelines and layouts.
+DESPINA_PASS(SplitDots)
+DESPINA_PASS(ChooseLayouts)
 
 // On tiles with layouts.
 

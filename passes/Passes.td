@@ -8,6 +8,43 @@ class TilePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
 //===-- Dots, pipelines and layouts -----------------------------------------------------------===//
 
+def SplitDots : TilePass<"split-dots"> {
+  let summary = "Rewrite each dot as products that the target's tensor cores have";
+  let description = [{
+    A float32 operand becomes a sum of narrower terms, and the dot a sum of their products:
+
+        dot(a, b)    =>    dot(a0, b0) + (dot(a0, b1) + dot(a1, b0))
+
+    `tf32x3` and `bf16x3` have two terms and three products. `bf16x6`, which is also the default,
+    has three terms, which hold every bit of a float32, and six products. Infinities and NaNs come
+    out as they would from multiply-adds, but that the two-term forms round an operand within half
+    a unit of the largest float up to infinity.
+
+    Half-precision accumulators become float32, and fp8 operands float16 where the instruction that
+    the dot will get has no fp8.
+  }];
+}
+
+def ChooseLayouts : TilePass<"choose-layouts"> {
+  let summary = "Give every tile a layout, and convert where two must meet";
+  let description = [{
+    Index and mask expressions are copied for each layout that uses them. The other tiles are
+    joined into sets that must agree, and each set takes the cheapest of the layouts that its dots
+    and memory accesses suggest, with costs weighted by trip counts. No conversion is ever removed,
+    because only those that pay are inserted.
+
+        %x = tile.load %p : tensor<64x64x!tile.ptr<f32>>
+        %c = tile.dot %x, %w, %acc
+
+    becomes a load whose 16-byte accesses land in the dot's operand registers, with `%w` in the same
+    order of K. Operands that are better read from shared memory get a `tile.stage`, and on Hopper
+    a dot of at least 64 rows on at least four warps becomes a `tile.warpgroup_dot`.
+
+    Disabling `warpgroups` keeps to `mma.sync`. Disabling `park-operands` keeps the loop-invariant
+    operands of `mma.sync` in registers however large they are.
+  }];
+}
+
 //===-- On tiles with layouts -----------------------------------------------------------------===//
 
 //===-- Shared memory -------------------------------------------------------------------------===//

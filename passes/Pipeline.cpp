@@ -10,6 +10,8 @@ using namespace despina;
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
       "fuse",
+      "park-operands",
+      "warpgroups",
   };
   return kNames;
 }
@@ -22,9 +24,12 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   };
 
   // What the program computes.
+  always(createSplitDots());
   always(createCSEPass());
 
   // Which units compute it, and where its tiles live.
+  always(createChooseLayouts());
+  always(createCSEPass());
 
   // When each piece is computed.
 
