@@ -52,12 +52,14 @@ private:
 // One for each file of rules. codegen/Rules.cpp calls them all.
 void addArithmeticRules(Rules &rules);
 void addAtomicRules(Rules &rules);
+void addBufferRules(Rules &rules);
 void addCastRules(Rules &rules);
 void addCheckRules(Rules &rules);
 void addControlFlowRules(Rules &rules);
 void addDotRules(Rules &rules);
 void addGlobalMemoryRules(Rules &rules);
 void addMathRules(Rules &rules);
+void addMoveRules(Rules &rules);
 void addProgramRules(Rules &rules);
 void addReductionRules(Rules &rules);
 void addScanRules(Rules &rules);

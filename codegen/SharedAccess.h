@@ -25,4 +25,17 @@ void readShared(Emitter &emitter, llvm::Value *address, const SharedLayout &shar
                 const Layout &layout, llvm::Type *type,
                 llvm::function_ref<void(unsigned reg, llvm::Value *value)> take, Piece piece = {});
 
+/// The same for just the registers that one instruction reads along with `reg`.
+void readSharedAround(Emitter &emitter, llvm::Value *address, const SharedLayout &shared,
+                      const Layout &layout, llvm::Type *type, unsigned reg,
+                      llvm::function_ref<void(unsigned reg, llvm::Value *value)> take);
+
+/// One element, at any offset in bytes. A pointer takes eight bytes, whatever it points into.
+llvm::Value *readSharedElement(Emitter &emitter, llvm::Value *address, llvm::Type *type);
+
+/// `address + (ofThread(threads) ^ bytes)`, for a map from threads to bytes. The bits of `bytes`
+/// that no thread sets become an immediate offset, so that few addresses take registers.
+llvm::Value *swizzledAddress(Emitter &emitter, llvm::Value *address, const LinearMap &threads,
+                             uint32_t bytes);
+
 } // namespace despina

@@ -123,8 +123,9 @@ AccessForm AccessForm::widest(const Layout &layout, const SharedLayout &shared, 
   return best;
 }
 
-bool AccessForm::canStoreMatrices(const Layout &layout, Target target) {
-  return target.isHopper() && !layout.lanes().ignoredBits();
+bool AccessForm::canStoreMatrices(const Layout &layout, Target target, uint32_t pieceBits) {
+  return target.isHopper() && !layout.lanes().ignoredBits() &&
+         !(layout.lanes().support() & pieceBits);
 }
 
 ArrayRef<uint32_t> AccessForm::phase() const {

@@ -78,6 +78,13 @@ static uint32_t lastOffset(const SharedLayout &layout, unsigned axes, uint32_t f
   return last;
 }
 
+LinearMap SharedLayout::byteOffsets() const {
+  LinearMap scaled;
+  for (uint32_t offset : map.bases())
+    scaled.append(offset * bytes);
+  return scaled;
+}
+
 unsigned SharedLayout::sizeInBytes() const {
   return llvm::alignTo((lastOffset(*this, indices.rank(), 0, 0) + 1) * bytes, kVectorBytes);
 }

@@ -56,6 +56,7 @@ public:
   const IndexSpace &space() const { return indices; }
   unsigned elementBytes() const { return bytes; }
   const LinearMap &offsets() const { return map; }
+  LinearMap byteOffsets() const;
 
   /// Up to the last element, in whole 16-byte chunks. Padding beyond that takes no room.
   unsigned sizeInBytes() const;
@@ -91,8 +92,9 @@ struct AccessForm {
 
   /// The widest one. Without `matrices`, it is neither `ldmatrix` nor `stmatrix`.
   static AccessForm widest(const Layout &layout, const SharedLayout &shared, bool matrices);
-  /// Whether `stmatrix` can write a layout: it cannot leave out lanes that hold copies.
-  static bool canStoreMatrices(const Layout &layout, Target target);
+  /// Whether `stmatrix` can write a layout: it cannot leave out the lanes that hold copies, or
+  /// those of another piece.
+  static bool canStoreMatrices(const Layout &layout, Target target, uint32_t pieceBits = 0);
 
   Kind kind = Kind::Vector;
   /// From an element's place among those that a thread moves with one instruction, to its index.

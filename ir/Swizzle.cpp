@@ -185,8 +185,7 @@ SmallVector<Side, 2> sidesOf(const Side &writer, ArrayRef<Layout> readers) {
 
 SharedLayout SharedLayout::between(const Layout &writer, ArrayRef<Layout> readers,
                                    unsigned elementBytes, Target target, uint32_t pieceBits) {
-  bool matrices =
-      AccessForm::canStoreMatrices(writer, target) && !(writer.lanes().support() & pieceBits);
+  bool matrices = AccessForm::canStoreMatrices(writer, target, pieceBits);
   return Designer(sidesOf({writer, matrices}, readers), elementBytes, pieceBits).cheapest();
 }
 

@@ -116,6 +116,8 @@ LogicalResult ConcatOp::verify() {
 }
 
 LogicalResult GatherOp::verify() {
+  if (getIndices().getType().getEncoding() != getType().getEncoding())
+    return emitOpError("the indices and the result must have one layout");
   return verifyAlong(*this, getAxis(), getSource(), getIndices());
 }
 

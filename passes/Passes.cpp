@@ -11,6 +11,8 @@ namespace despina {
 // On tiles with layouts.
 
 // Shared memory.
+#define GEN_PASS_DEF_ALLOCATESHARED
+#define GEN_PASS_DEF_PLACEBARRIERS
 
 #include "passes/Passes.h.inc"
 
@@ -35,5 +37,7 @@ DESPINA_PASS(ChooseLayouts)
 // On tiles with layouts.
 
 // Shared memory.
+DESPINA_PASS(AllocateShared)
+DESPINA_PASS(PlaceBarriers)
 
 } // namespace despina

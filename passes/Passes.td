@@ -48,3 +48,35 @@ def ChooseLayouts : TilePass<"choose-layouts"> {
 //===-- On tiles with layouts -----------------------------------------------------------------===//
 
 //===-- Shared memory -------------------------------------------------------------------------===//
+
+def AllocateShared : TilePass<"allocate-shared"> {
+  let summary = "Gives every buffer, ring and scratch space its place in shared memory";
+  let description = [{
+    Owners whose live ranges do not meet share bytes. A range runs to the last use of anything that
+    aliases the owner, through the ops that a fused use is part of, and around any loop that uses it
+    from outside. Small owners keep their bytes to themselves while that costs no occupancy, since
+    reuse costs a barrier.
+
+        %y = tile.convert %x : tensor<64x64xf32, #rows> -> tensor<64x64xf32, #columns>
+
+    gains `{tile.shared_offset = 0}`, and the module `tile.shared_bytes = 16384`. A remark gives the
+    cost of every move between threads. It is an error if the kernel does not fit.
+  }];
+}
+
+def PlaceBarriers : TilePass<"place-barriers"> {
+  let summary = "Orders the accesses that two threads may make to one place";
+  let description = [{
+    A barrier goes before an access that may meet an earlier one from another thread, when either
+    writes and no barrier lies between: in shared memory, and in global memory too, which keeps a
+    program's loads and stores in order. An atomic that releases has one before it, and one that
+    acquires has one after, if any access needs ordering. Barriers inside ops count.
+
+        %b = tile.stage %x ...                %b = tile.stage %x ...
+        scf.for ... {                         tile.barrier
+          %y = tile.fetch %b ...      ==>     scf.for ... {
+        }                                       %y = tile.fetch %b ...
+
+    It runs after `allocate-shared`. Rings that the copy engine works on order themselves.
+  }];
+}

@@ -34,4 +34,6 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   // When each piece is computed.
 
   // Shared memory.
+  always(createAllocateShared());
+  always(createPlaceBarriers());
 }

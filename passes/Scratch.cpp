@@ -1,11 +1,14 @@
 #include "passes/Scratch.h"
 
 #include "ir/Dialect.h"
+#include "passes/Moves.h"
 
 using namespace mlir;
 using namespace despina;
 
 unsigned despina::scratchBytes(Operation *op) {
+  if (isMove(op))
+    return MovePlan::of(op).scratchBytes;
   return TypeSwitch<Operation *, unsigned>(op) //
       .Default(0u);
 }
