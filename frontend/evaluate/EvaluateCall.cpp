@@ -1,0 +1,165 @@
+// Calls: binding arguments to parameters, and inlining the callee.
+
+#include "frontend/evaluate/Constants.h"
+#include "frontend/evaluate/Evaluator.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace despina::frontend {
+
+FailureOr<Val> Evaluator::evaluateCall(const Expr &expr) {
+  Val function = TRY(evaluate(*expr.operands[0]));
+  std::vector<Passed> arguments;
+  for (const Expr *operand : expr.operands.drop_front()) {
+    if (operand->kind == Expr::Kind::Keyword) {
+      const Expr &value = *operand->operands[0];
+      arguments.push_back({TRY(evaluate(value)), placeOf(operand->span), operand->text});
+      continue;
+    }
+    std::vector<Val> values = TRY(evaluateItems(operand));
+    for (Val &value : values)
+      arguments.push_back({std::move(value), placeOf(operand->span)});
+  }
+  return call(function, arguments);
+}
+
+FailureOr<Val> Evaluator::callWith(const Val &function, ArrayRef<Val> arguments) {
+  std::vector<Passed> passed;
+  for (const Val &value : arguments)
+    passed.push_back({value, builder.span});
+  return call(function, passed);
+}
+
+FailureOr<Val> Evaluator::call(const Val &function, ArrayRef<Passed> arguments) {
+  if (const Record *method = function.asRecord(Record::Kind::Method)) {
+    std::vector<Passed> all{{method->items[1], builder.span}};
+    llvm::append_range(all, arguments);
+    return call(method->items[0], all);
+  }
+  if (const auto *row = function.as<const Builtin *>()) {
+    Callee callee{&library.signatureOf(**row), &library.prelude()};
+    Call call{*this, builder, **row, TRY(bind(callee, arguments))};
+    return (*row)->function(call);
+  }
+  if (const Record *tupleClass = function.asRecord(Record::Kind::TupleClass))
+    return construct(*tupleClass, arguments);
+  const auto *object = function.as<HostObject>();
+  if (object && !object->isFunction)
+    return callHost(*object, arguments);
+  if (!object && !function.is<FileFunction>())
+    return builder.error() << "cannot call " << function;
+
+  Callee callee = TRY(load(function));
+  std::vector<Passed> parameters = TRY(bind(callee, arguments));
+  if (callDepth >= limits::callDepth)
+    return builder.error() << "calls are nested more than " << limits::callDepth << " deep" << note
+                           << "every call is inlined, so a recursion must end at compile time";
+  FailureOr<Val> result = run(callee, parameters);
+  if (failed(result) && callee.file != &library.prelude())
+    builder.diagnostic.calls.push_back({builder.span, callee.definition->name.str()});
+  return result;
+}
+
+FailureOr<Callee> Evaluator::load(const Val &function) {
+  if (const auto *inFile = function.as<FileFunction>())
+    return Callee{inFile->definition, inFile->file};
+  return loadFromHost(*function.as<HostObject>());
+}
+
+FailureOr<Val> Evaluator::run(const Callee &callee, ArrayRef<Passed> parameters) {
+  auto own = std::make_unique<Frame>(callee, builder);
+  own->isConstexpr = callee.definition->hasDecorator("constexpr_function");
+  own->isPrelude = callee.file == &library.prelude();
+  for (const Passed &parameter : parameters)
+    own->flow.set(parameter.name, parameter.value);
+  llvm::SaveAndRestore inCallee(frame, own.get());
+  llvm::SaveAndRestore deeper(callDepth, callDepth + 1);
+  return own->flow.runFunction([&] { return execute(callee.definition->body); });
+}
+
+/// Gives each argument to its parameter. What no argument fills is left without a name.
+static FailureOr<std::vector<Passed>> match(Builder &builder, StringRef callee,
+                                            ArrayRef<Parameter> parameters,
+                                            ArrayRef<Passed> arguments) {
+  std::vector<Passed> bound(parameters.size(), {Val(), builder.span});
+  auto fill = [&](size_t index, const Passed &argument) -> LogicalResult {
+    if (!bound[index].name.empty())
+      return builder.error(argument.span)
+             << "'" << callee << "' is given '" << parameters[index].name << "' twice";
+    bound[index] = {argument.value, argument.span, parameters[index].name};
+    return success();
+  };
+
+  size_t plain = llvm::count_if(
+      parameters, [](const Parameter &each) { return each.kind == Parameter::Kind::Plain; });
+  bool takesRest = plain < parameters.size() && parameters[plain].kind == Parameter::Kind::Rest;
+  std::vector<Val> rest;
+  size_t position = 0;
+  for (const Passed &argument : arguments) {
+    if (!argument.name.empty()) {
+      builder.spend(parameters.size() / 16);
+      const auto *parameter = llvm::find_if(parameters, [&](const Parameter &each) {
+        return each.name == argument.name && each.kind != Parameter::Kind::Rest;
+      });
+      if (parameter == parameters.end()) {
+        auto names = llvm::map_to_vector(parameters, [](auto &each) { return each.name.str(); });
+        return (builder.error(argument.span)
+                << "'" << callee << "' has no parameter named '" << argument.name << "'")
+            .suggest(argument.name, names);
+      }
+      TRY(fill(parameter - parameters.begin(), argument));
+      TRY(builder.checkBudget());
+    } else if (position < plain) {
+      TRY(fill(position++, argument));
+    } else if (takesRest) {
+      rest.push_back(argument.value);
+    } else {
+      return builder.error(argument.span) << "'" << callee << "' takes at most " << plain
+                                          << " positional argument" << (plain == 1 ? "" : "s");
+    }
+  }
+  if (takesRest)
+    TRY(fill(plain, {TRY(checkSize(builder, Val::tuple(std::move(rest)))), builder.span}));
+  return bound;
+}
+
+FailureOr<std::vector<Passed>> Evaluator::bind(const Callee &callee, ArrayRef<Passed> arguments) {
+  const FunctionDef &definition = *callee.definition;
+  std::vector<Passed> bound =
+      TRY(match(builder, definition.name, definition.parameters, arguments));
+  for (auto [index, parameter] : llvm::enumerate(definition.parameters))
+    if (bound[index].name.empty())
+      bound[index] = {TRY(defaultFor(callee, index)), builder.span, parameter.name};
+  return bound;
+}
+
+FailureOr<Val> Evaluator::defaultFor(const Callee &callee, size_t index) {
+  ArrayRef<Parameter> parameters = callee.definition->parameters;
+  const Parameter &parameter = parameters[index];
+  if (!parameter.defaultValue)
+    return builder.error() << "'" << callee.definition->name << "' needs a value for '"
+                           << parameter.name << "'";
+  size_t fromEnd = parameters.size() - index;
+  if (callee.defaults && parameters.back().kind == Parameter::Kind::Plain &&
+      fromEnd <= callee.defaults->size())
+    return fromHost(callee.defaults->end()[-static_cast<ptrdiff_t>(fromEnd)]);
+  return evaluateOutside(callee, *parameter.defaultValue, callee.definition->span.begin);
+}
+
+FailureOr<Val> Evaluator::construct(const Record &tupleClass, ArrayRef<Passed> arguments) {
+  auto fields = llvm::map_to_vector(tupleClass.fields,
+                                    [](StringRef name) { return Parameter{.name = name}; });
+  std::vector<Passed> bound = TRY(match(builder, tupleClass.name, fields, arguments));
+  Record tuple{Record::Kind::Tuple, {}, tupleClass.fields, tupleClass.name};
+  for (auto [index, field] : llvm::enumerate(bound)) {
+    size_t fromEnd = bound.size() - index;
+    if (field.name.empty() && fromEnd > tupleClass.items.size())
+      return builder.error() << "'" << tupleClass.name << "' needs a value for '"
+                             << fields[index].name << "'";
+    tuple.items.push_back(field.name.empty() ? tupleClass.items[tupleClass.items.size() - fromEnd]
+                                             : field.value);
+  }
+  return checkSize(builder, std::move(tuple));
+}
+
+} // namespace despina::frontend

@@ -1,0 +1,276 @@
+// Expressions, apart from calls, names, attributes and subscripts.
+
+#include "frontend/evaluate/Constants.h"
+#include "frontend/evaluate/Evaluator.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace despina::frontend {
+
+using Kind = Expr::Kind;
+
+Evaluator::Evaluator(mlir::MLIRContext &context, Host *host, const KernelOptions &options)
+    : builder(context), options(options), host(host) {}
+
+Evaluator::Visit::Visit(Evaluator &evaluator, Span span)
+    : evaluator(evaluator), outer(evaluator.builder.span) {
+  ++evaluator.evaluationDepth;
+  evaluator.builder.span = evaluator.placeOf(span);
+  evaluator.builder.spend(1);
+}
+
+Evaluator::Visit::~Visit() {
+  --evaluator.evaluationDepth;
+  evaluator.builder.span = outer;
+}
+
+LogicalResult Evaluator::Visit::checkLimits() {
+  if (evaluator.evaluationDepth > limits::evaluationDepth)
+    return evaluator.builder.error() << "expressions, statements and calls are nested more than "
+                                     << limits::evaluationDepth << " deep here";
+  return evaluator.builder.checkBudget();
+}
+
+FailureOr<Val> Evaluator::evaluate(const Expr &expr) {
+  Visit visit(*this, expr.span);
+  TRY(visit.checkLimits());
+  switch (expr.kind) {
+  case Kind::Name:
+    return lookup(expr.text);
+  case Kind::Attribute:
+  case Kind::Subscript:
+    return evaluateMember(expr);
+  case Kind::Call:
+    return evaluateCall(expr);
+  case Kind::Tuple:
+  case Kind::Slice:
+  case Kind::Comprehension:
+    return evaluateSequence(expr);
+  case Kind::Format:
+    return evaluateFormat(expr);
+  case Kind::Unary:
+    return evaluateUnary(expr);
+  case Kind::Binary:
+    return evaluateBinary(expr);
+  case Kind::Chain:
+    return evaluateChain(expr);
+  case Kind::Logical:
+    return evaluateLogical(expr);
+  case Kind::Conditional:
+    return evaluateConditional(expr);
+  default:
+    return evaluateLiteral(expr);
+  }
+}
+
+FailureOr<Val> Evaluator::evaluateLiteral(const Expr &expr) {
+  switch (expr.kind) {
+  case Kind::None:
+    return Val();
+  case Kind::True:
+  case Kind::False:
+    return Val(expr.kind == Kind::True);
+  case Kind::Ellipsis:
+    return Val(Ellipsis());
+  case Kind::Int:
+    return Val(*expr.integer);
+  case Kind::Float:
+    return Val(expr.real);
+  case Kind::String:
+    builder.spend(expr.text.size() / 256);
+    return Val::string(expr.text.str());
+  case Kind::Unsupported:
+    return builder.error() << "a kernel cannot contain " << expr.text;
+  default:
+    return builder.error() << "'*' can unpack only into a call or a tuple";
+  }
+}
+
+FailureOr<std::vector<Val>> Evaluator::evaluateItems(ArrayRef<const Expr *> items) {
+  std::vector<Val> values;
+  for (const Expr *item : items) {
+    if (item->kind == Kind::Starred)
+      llvm::append_range(values, TRY(itemsOf(builder, TRY(evaluate(*item->operands[0])))));
+    else
+      values.push_back(TRY(evaluate(*item)));
+  }
+  return values;
+}
+
+FailureOr<Val> Evaluator::evaluateSequence(const Expr &expr) {
+  Record record{expr.kind == Kind::Slice ? Record::Kind::Slice : Record::Kind::Tuple};
+  if (expr.kind == Kind::Comprehension)
+    TRY(comprehend(*expr.operands[0], expr.operands.drop_front(), record.items));
+  else
+    record.items = TRY(evaluateItems(expr.operands));
+  if (expr.kind == Kind::Slice && record.items.size() != 3)
+    return builder.error() << "'*' cannot unpack into a slice";
+  return checkSize(builder, std::move(record));
+}
+
+LogicalResult Evaluator::comprehend(const Expr &element, ArrayRef<const Expr *> clauses,
+                                    std::vector<Val> &results) {
+  if (clauses.empty()) {
+    results.push_back(TRY(evaluate(element)));
+    return success();
+  }
+  const Expr &clause = *clauses.front();
+  Visit visit(*this, clause.span);
+  TRY(visit.checkLimits());
+  if (clause.kind != Kind::ForClause) {
+    Val truth = TRY(evaluateCondition(clause));
+    if (!truth.is<bool>())
+      return builder.error() << "a comprehension's condition must be known at compile time";
+    return isTruthy(truth) ? comprehend(element, clauses.drop_front(), results) : success();
+  }
+  size_t outer = frame->comprehended.size();
+  std::vector<Val> items = TRY(itemsOf(builder, TRY(evaluate(*clause.operands[1]))));
+  for (const Val &item : items) {
+    TRY(unpack(*clause.operands[0], item, [&](StringRef name, Val value) {
+      frame->comprehended.emplace_back(name, std::move(value));
+    }));
+    TRY(comprehend(element, clauses.drop_front(), results));
+    frame->comprehended.truncate(outer);
+  }
+  return success();
+}
+
+FailureOr<Val> Evaluator::evaluateFormat(const Expr &expr) {
+  Val text = Val::string("");
+  for (const Expr *piece : expr.operands) {
+    Val value = builder.folded(TRY(evaluate(*piece)));
+    text = TRY(foldBinary(builder, Operator::Add, text, Val::string(value.str())));
+  }
+  return text;
+}
+
+FailureOr<Val> Evaluator::truthOf(const Val &value) {
+  Val known = builder.folded(value);
+  if (const auto *tensor = known.as<Tensor>())
+    return Val(TRY(builder.cast(*tensor, DType::Int1)));
+  for (StringRef special : {"__bool__", "__len__"})
+    if (std::optional<Val> answer = TRY(callSpecial(known, special, {})))
+      return Val(isTruthy(*answer));
+  return Val(isTruthy(known));
+}
+
+FailureOr<Val> Evaluator::evaluateCondition(const Expr &expr) {
+  Val truth = TRY(truthOf(TRY(evaluate(expr))));
+  const auto *tensor = truth.as<Tensor>();
+  if (!tensor)
+    return truth;
+  if (tensor->size() != 1)
+    return builder.error(placeOf(expr.span))
+           << "a condition must be a scalar, but this is " << truth << note
+           << "to choose element by element, use tl.where or a mask";
+  return Val(builder.reshape(*tensor, {}));
+}
+
+FailureOr<Val> Evaluator::evaluateUnary(const Expr &expr) {
+  Val operand = TRY(evaluate(*expr.operands[0]));
+  if (const auto *tensor = operand.as<Tensor>())
+    return Val(TRY(builder.unary(expr.op, *tensor)));
+  if (expr.op == Operator::Not)
+    return Val(!isTruthy(TRY(truthOf(operand))));
+  return foldUnary(builder, expr.op, operand);
+}
+
+FailureOr<Val> Evaluator::applyBinary(Operator op, const Val &left, const Val &right) {
+  using enum Operator;
+  if (op == Is || op == IsNot || ((op == Eq || op == Ne) && (left.isNone() || right.isNone())))
+    return foldBinary(builder, op, left, right);
+  if (left.is<HostObject>() || right.is<HostObject>())
+    return applyHostBinary(op, builder.folded(left), builder.folded(right));
+
+  if ((op == In || op == NotIn) && right.asTuple()) {
+    Val found = false;
+    for (const Val &item : right.asTuple()->items) {
+      Val isEqual = TRY(applyBinary(Eq, left, item));
+      found = found.isIdentical(false) ? isEqual : TRY(applyBinary(BitOr, found, isEqual));
+    }
+    return op == In ? found : applyBinary(BitXor, found, true);
+  }
+  // What Triton leaves to constants also works on a variable whose value is known.
+  if (op == Pow || op == In || op == NotIn || left.asRecord() || right.asRecord()) {
+    auto known = [&](const Val &value) {
+      return op == Add ? value
+                       : value.mapLeaves([&](const Val &leaf) { return builder.folded(leaf); });
+    };
+    Val a = known(left);
+    Val b = known(right);
+    llvm::SmallVector<Tensor> unknown;
+    a.flatten(unknown);
+    b.flatten(unknown);
+    builder.spend((a.asRecord() ? a.asRecord()->weight : 0) +
+                  (b.asRecord() ? b.asRecord()->weight : 0));
+    if (isComparison(op) && !unknown.empty())
+      return builder.error() << "cannot apply '" << spelling(op) << "' to " << left << " and "
+                             << right << note << "both must be known at compile time";
+    if (op != Pow || unknown.empty())
+      return foldBinary(builder, op, a, b);
+  }
+  if (left.is<Tensor>() || right.is<Tensor>())
+    return Val(TRY(builder.binary(op, left, right)));
+  return foldBinary(builder, op, left, right);
+}
+
+FailureOr<Val> Evaluator::evaluateBinary(const Expr &expr) {
+  // A long sum nests to the left; walking it in a loop keeps the stack flat.
+  llvm::SmallVector<const Expr *, 4> spine{&expr};
+  while (spine.back()->operands[0]->kind == Kind::Binary)
+    spine.push_back(spine.back()->operands[0]);
+  Val value = TRY(evaluate(*spine.back()->operands[0]));
+  for (const Expr *link : llvm::reverse(spine)) {
+    Val right = TRY(evaluate(*link->operands[1]));
+    builder.span = placeOf(link->span);
+    value = TRY(applyBinary(link->op, value, right));
+  }
+  return value;
+}
+
+FailureOr<Val> Evaluator::evaluateChain(const Expr &expr) {
+  Val left = TRY(evaluate(*expr.operands[0]->operands[0]));
+  Val all = true;
+  for (const Expr *link : expr.operands) {
+    Val right = TRY(evaluate(*link->operands[1]));
+    Val holds = TRY(applyBinary(link->op, left, right));
+    if (holds.isIdentical(false))
+      return holds;
+    all = all.isIdentical(true) ? holds : TRY(applyBinary(Operator::BitAnd, all, holds));
+    left = right;
+  }
+  return all;
+}
+
+/// As in Triton, a constant that decides the result ends the evaluation, and run-time operands are
+/// all evaluated and combined element by element.
+FailureOr<Val> Evaluator::evaluateLogical(const Expr &expr) {
+  bool deciding = expr.op == Operator::Or;
+  Val last;
+  std::optional<Tensor> combined;
+  for (const Expr *operand : expr.operands) {
+    last = TRY(evaluate(*operand));
+    if (const auto *tensor = last.as<Tensor>()) {
+      if (!combined) {
+        combined = *tensor;
+        continue;
+      }
+      Tensor a = TRY(builder.cast(*combined, DType::Int1));
+      Tensor b = TRY(builder.cast(*tensor, DType::Int1));
+      combined = TRY(builder.binary(deciding ? Operator::BitOr : Operator::BitAnd, a, b));
+    } else if (isTruthy(TRY(truthOf(last))) == deciding) {
+      return last;
+    }
+  }
+  return combined ? Val(*combined) : last;
+}
+
+FailureOr<Val> Evaluator::evaluateConditional(const Expr &expr) {
+  Val truth = TRY(evaluateCondition(*expr.operands[0]));
+  auto evaluateArm = [&](bool side) { return evaluate(*expr.operands[side ? 1 : 2]); };
+  if (const auto *condition = truth.as<Tensor>())
+    return frame->flow.choose(*condition, evaluateArm);
+  return evaluateArm(isTruthy(truth));
+}
+
+} // namespace despina::frontend

@@ -1,0 +1,174 @@
+// Statements, apart from loops.
+
+#include "frontend/evaluate/Constants.h"
+#include "frontend/evaluate/Evaluator.h"
+#include "ir/Dialect.h"
+
+namespace despina::frontend {
+
+using Kind = Stmt::Kind;
+
+bool isConstexprAnnotation(const Expr *annotation) {
+  if (annotation && annotation->kind == Expr::Kind::Subscript)
+    annotation = annotation->operands[0];
+  return annotation && annotation->text.ends_with("constexpr");
+}
+
+LogicalResult Evaluator::execute(const Suite &suite) {
+  for (const Stmt *stmt : suite) {
+    Visit visit(*this, stmt->span);
+    TRY(visit.checkLimits());
+    if (!TRY(frame->flow.proceed()))
+      break;
+    TRY(execute(*stmt));
+  }
+  return success();
+}
+
+LogicalResult Evaluator::execute(const Stmt &stmt) {
+  switch (stmt.kind) {
+  case Kind::Expression:
+    return executeExpression(stmt);
+  case Kind::Assign:
+    return executeAssign(stmt);
+  case Kind::If:
+    return executeIf(stmt);
+  case Kind::For:
+    return executeFor(stmt);
+  case Kind::While:
+    return executeWhile(stmt);
+  case Kind::Return:
+    return executeReturn(stmt);
+  case Kind::Assert:
+    return executeAssert(stmt);
+  case Kind::Raise:
+    return executeRaise(stmt);
+  case Kind::Break:
+    frame->flow.doBreak();
+    break;
+  case Kind::Continue:
+    frame->flow.doContinue();
+    break;
+  case Kind::Pass:
+    break;
+  case Kind::Unsupported:
+    return builder.error() << "a kernel cannot contain a '" << stmt.span.text() << "' statement";
+  }
+  return success();
+}
+
+LogicalResult Evaluator::executeExpression(const Stmt &stmt) {
+  if (stmt.value->kind == Expr::Kind::String)
+    return success();
+  Val value = TRY(evaluate(*stmt.value));
+  if (stmt.value->kind != Expr::Kind::Call)
+    return success();
+  ArrayRef<const Expr *> operands = stmt.value->operands;
+  // As a statement, `tl.multiple_of(x, 16)` speaks of the variable.
+  if (auto hint =
+          value.is<Tensor>() ? value.as<Tensor>()->ir.getDefiningOp<tile::HintOp>() : nullptr;
+      hint && operands.size() > 1 && operands[1]->kind == Expr::Kind::Name) {
+    const Val *own = frame->flow.find(operands[1]->text);
+    if (own && own->isIdentical(Tensor{hint.getSource(), value.as<Tensor>()->dtype}))
+      frame->flow.refine(operands[1]->text, value);
+  }
+  if (operands[0]->text == "advance" && value.asRecord(Record::Kind::BlockPointer))
+    return builder.error() << "the result of 'advance' is not used" << note
+                           << "it returns a new block pointer, and leaves the old one as it was";
+  return success();
+}
+
+Val Evaluator::decay(const Val &value) {
+  if (frame->isConstexpr)
+    return value;
+  if (std::optional<DType> type = Builder::typeOfLiteral(value))
+    return builder.constant(value, *type);
+  if (!value.asTuple())
+    return value;
+  Record tuple = *value.asTuple();
+  builder.spend(tuple.items.size());
+  // A named tuple may mix run-time fields with constants, which must stay what they are.
+  for (Val &item : tuple.items)
+    item = tuple.fields.empty() ? decay(item) : item;
+  return tuple;
+}
+
+LogicalResult Evaluator::unpack(const Expr &target, const Val &value, Setter set) {
+  if (target.kind == Expr::Kind::Name) {
+    set(target.text, value);
+    return success();
+  }
+  Span place = placeOf(target.span);
+  if (target.kind != Expr::Kind::Tuple)
+    return builder.error(place) << "cannot assign to a part of a value" << note
+                                << "tiles and tuples never change: make a new one, for example "
+                                   "with tl.where, or write to memory with tl.store";
+  if (!value.asRecord())
+    return builder.error(place) << "cannot unpack " << value;
+
+  std::vector<Val> items = TRY(itemsOf(builder, value));
+  auto isStarred = [](const Expr *item) { return item->kind == Expr::Kind::Starred; };
+  size_t stars = llvm::count_if(target.operands, isStarred);
+  size_t fixed = target.operands.size() - stars;
+  if (stars > 1 || items.size() < fixed || (stars == 0 && items.size() > fixed))
+    return builder.error(place) << "cannot unpack " << items.size() << " values into "
+                                << target.operands.size() << " targets";
+  ArrayRef<Val> rest = items;
+  for (const Expr *item : target.operands) {
+    size_t count = isStarred(item) ? items.size() - fixed : 1;
+    TRY(isStarred(item) ? unpack(*item->operands[0], Val::tuple(rest.take_front(count)), set)
+                        : unpack(*item, rest.front(), set));
+    rest = rest.drop_front(count);
+  }
+  return success();
+}
+
+LogicalResult Evaluator::assign(const Expr &target, const Val &value) {
+  return unpack(target, value,
+                [&](StringRef name, Val item) { frame->flow.set(name, std::move(item)); });
+}
+
+LogicalResult Evaluator::executeAssign(const Stmt &stmt) {
+  Val value = TRY(evaluate(*stmt.value));
+  if (!isConstexprAnnotation(stmt.extra))
+    value = decay(value);
+  for (const Expr *target : stmt.targets)
+    TRY(assign(*target, value));
+  return success();
+}
+
+LogicalResult Evaluator::executeIf(const Stmt &stmt) {
+  builder.span = placeOf(stmt.value->span);
+  Val truth = TRY(evaluateCondition(*stmt.value));
+  if (const auto *condition = truth.as<Tensor>())
+    return frame->flow.branch(
+        *condition, [&] { return execute(stmt.body); }, [&] { return execute(stmt.otherwise); });
+  return execute(isTruthy(truth) ? stmt.body : stmt.otherwise);
+}
+
+LogicalResult Evaluator::executeReturn(const Stmt &stmt) {
+  frame->flow.doReturn(decay(TRY(evaluate(*stmt.value))));
+  return success();
+}
+
+LogicalResult Evaluator::executeAssert(const Stmt &stmt) {
+  Val condition = TRY(evaluate(*stmt.value));
+  if (!condition.is<Tensor>())
+    condition = TRY(truthOf(condition));
+  if (condition.isIdentical(true))
+    return success();
+  Val message =
+      stmt.extra ? TRY(evaluate(*stmt.extra)) : Val::string(stmt.value->span.text().str());
+  return callWith(*library.find("tl", frame->isConstexpr ? "static_assert" : "device_assert"),
+                  {condition, Val::string(message.str())});
+}
+
+/// `raise` is how a kernel, or the prelude, refuses its compile-time arguments.
+LogicalResult Evaluator::executeRaise(const Stmt &stmt) {
+  if (!stmt.value || stmt.value->kind != Expr::Kind::Call || stmt.value->operands.size() != 2)
+    return builder.error() << "this 'raise' statement is reached";
+  Val message = TRY(evaluate(*stmt.value->operands[1]));
+  return builder.error() << message.str();
+}
+
+} // namespace despina::frontend

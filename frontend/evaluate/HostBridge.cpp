@@ -1,0 +1,187 @@
+// Asking the host, and converting values on the way there and back.
+
+#include "frontend/evaluate/Constants.h"
+#include "frontend/evaluate/Evaluator.h"
+#include "frontend/syntax/Parser.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace despina::frontend {
+
+using Kind = HostValue::Kind;
+
+template <typename T>
+FailureOr<T> Evaluator::ask(llvm::Expected<T> answer) {
+  // A question costs about as much as this many steps of evaluation.
+  constexpr unsigned cost = 10;
+  builder.spend(cost);
+  if (!answer)
+    return builder.error() << llvm::toString(answer.takeError());
+  return std::move(*answer);
+}
+
+void Evaluator::print(StringRef line) {
+  if (host)
+    host->print(line);
+  else
+    llvm::errs() << line << '\n';
+}
+
+FailureOr<Val> Evaluator::fromHost(const HostValue &value) {
+  switch (value.kind) {
+  case Kind::None:
+    return Val();
+  case Kind::Bool:
+    return Val(!value.integer.isZero());
+  case Kind::Int:
+    if (value.integer.getSignificantBits() > limits::integerBits)
+      return builder.error() << "this integer needs more than " << limits::integerBits << " bits";
+    return Val(value.integer);
+  case Kind::Float:
+    return Val(value.real);
+  case Kind::String:
+    return Val::string(value.text);
+  case Kind::Type:
+    if (std::optional<DType> type = DType::parse(value.text))
+      return Val(*type);
+    return builder.error() << "'" << value.text << "' is not a type";
+  case Kind::Builtin:
+    if (const Val *builtin = library.findPath(value.text))
+      return *builtin;
+    return builder.error() << "'" << value.text << "' cannot be used in a kernel";
+  case Kind::Function:
+  case Kind::Object:
+    return Val(HostObject{value.handle, value.kind == Kind::Function, save(value.text)});
+  case Kind::Tuple:
+  case Kind::TupleClass:
+    break;
+  }
+  Record record{.kind = value.kind == Kind::Tuple ? Record::Kind::Tuple : Record::Kind::TupleClass,
+                .name = save(value.text)};
+  for (const HostValue &element : value.elements)
+    record.items.push_back(TRY(fromHost(element)));
+  for (const std::string &field : value.fields)
+    record.fields.push_back(save(field));
+  return checkSize(builder, std::move(record));
+}
+
+FailureOr<std::optional<Val>> Evaluator::fromHost(llvm::Expected<std::optional<HostValue>> answer) {
+  std::optional<HostValue> value = TRY(ask(std::move(answer)));
+  return value ? std::optional(TRY(fromHost(*value))) : std::nullopt;
+}
+
+FailureOr<HostValue> Evaluator::toHost(const Val &value) {
+  Val known = builder.folded(value);
+  if (known.isNone())
+    return HostValue();
+  if (const auto *flag = known.as<bool>())
+    return HostValue::ofBool(*flag);
+  if (const auto *integer = known.as<Integer>())
+    return HostValue{.kind = Kind::Int,
+                     .integer = integer->trunc(std::max(64U, integer->getSignificantBits()))};
+  if (const auto *real = known.as<double>())
+    return HostValue::ofFloat(*real);
+  if (const std::string *text = known.asString())
+    return HostValue::ofText(Kind::String, *text);
+  if (const auto *type = known.as<TypeVal>(); type && type->shape.empty())
+    return HostValue::ofText(Kind::Type, type->element.signature());
+  if (const auto *object = known.as<HostObject>())
+    return HostValue::ofText(object->isFunction ? Kind::Function : Kind::Object, object->name,
+                             object->handle);
+  if (const auto *row = known.as<const Builtin *>())
+    return HostValue::ofText(Kind::Builtin, Library::pathOf((*row)->qualifiedName()));
+  if (const auto *function = known.as<FileFunction>())
+    return HostValue::ofText(Kind::Builtin,
+                             Library::pathOf(("tl." + function->definition->name).str()));
+
+  const Record *tuple = known.asTuple();
+  if (!tuple)
+    return builder.error() << "cannot pass " << value << " to Python code" << note
+                           << "it runs at compile time; a function of run-time values needs @jit";
+  HostValue result = HostValue::ofText(Kind::Tuple, tuple->name);
+  for (const Val &item : tuple->items)
+    result.elements.push_back(TRY(toHost(item)));
+  for (StringRef field : tuple->fields)
+    result.fields.push_back(field.str());
+  return result;
+}
+
+FailureOr<Callee> Evaluator::loadFromHost(HostObject function) {
+  HostFunction &loaded = hostFunctions[function.handle];
+  if (!loaded.tree) {
+    FunctionSource source = TRY(ask(host->source(function.handle)));
+    loaded.tree = std::make_unique<SyntaxTree>(source.text, source.file, source.firstLine);
+    loaded.defaults = std::move(source.defaults);
+    TRY(Parser::parseFunction(*loaded.tree, builder.diagnostic));
+  }
+  return Callee{&loaded.tree->functions.front(), nullptr, function.handle,
+                loaded.defaults ? &*loaded.defaults : nullptr};
+}
+
+FailureOr<Val> Evaluator::callHost(HostObject object, ArrayRef<Passed> arguments) {
+  std::vector<HostValue> values;
+  std::vector<std::string> keywords;
+  for (bool isKeyword : {false, true}) {
+    for (const Passed &argument : arguments) {
+      if (argument.name.empty() == isKeyword)
+        continue;
+      llvm::SaveAndRestore atArgument(builder.span, argument.span);
+      values.push_back(TRY(toHost(argument.value)));
+      if (isKeyword)
+        keywords.push_back(argument.name.str());
+    }
+  }
+  return fromHost(TRY(ask(host->call(object.handle, values, keywords))));
+}
+
+FailureOr<std::optional<Val>> Evaluator::callSpecial(const Val &object, const llvm::Twine &name,
+                                                     ArrayRef<Val> arguments) {
+  std::optional<Val> result;
+  if (object.is<HostObject>() && !object.as<HostObject>()->isFunction)
+    if (std::optional<Val> method = TRY(findAttribute(object, name.str())))
+      result = TRY(callWith(*method, arguments));
+  if (result && result->is<HostObject>() &&
+      result->as<HostObject>()->name.contains("NotImplemented"))
+    result.reset();
+  return result;
+}
+
+FailureOr<Val> Evaluator::applyHostBinary(Operator op, const Val &left, const Val &right) {
+  using enum Operator;
+  if (op == In || op == NotIn) {
+    if (std::optional<Val> found = TRY(callSpecial(right, "__contains__", left)))
+      return Val(isTruthy(*found) == (op == In));
+    return foldBinary(builder, op, left, right);
+  }
+  // For each operator, its special method, and the one to try on the right operand.
+  static constexpr std::pair<StringRef, StringRef> methods[] = {{"add", "radd"},
+                                                                {"sub", "rsub"},
+                                                                {"mul", "rmul"},
+                                                                {"truediv", "rtruediv"},
+                                                                {"floordiv", "rfloordiv"},
+                                                                {"mod", "rmod"},
+                                                                {"pow", "rpow"},
+                                                                {"matmul", "rmatmul"},
+                                                                {"lshift", "rlshift"},
+                                                                {"rshift", "rrshift"},
+                                                                {"and", "rand"},
+                                                                {"or", "ror"},
+                                                                {"xor", "rxor"},
+                                                                {"eq", "eq"},
+                                                                {"ne", "ne"},
+                                                                {"lt", "gt"},
+                                                                {"le", "ge"},
+                                                                {"gt", "lt"},
+                                                                {"ge", "le"}};
+  auto [forward, reflected] = methods[static_cast<size_t>(op)];
+  if (!left.is<Tensor>() && !right.is<Tensor>()) {
+    if (std::optional<Val> result = TRY(callSpecial(left, "__" + forward + "__", right)))
+      return *result;
+    if (std::optional<Val> result = TRY(callSpecial(right, "__" + reflected + "__", left)))
+      return *result;
+    return foldBinary(builder, op, left, right);
+  }
+  return Val(TRY(builder.binary(op, left, right)));
+}
+
+} // namespace despina::frontend

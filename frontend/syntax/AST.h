@@ -1,0 +1,182 @@
+// The syntax tree. It covers all of Python's grammar, since a branch that is dead at compile time
+// may hold anything; what a kernel cannot run becomes an Unsupported node, an error only when
+// reached.
+
+#pragma once
+
+#include "frontend/Source.h"
+
+#include "llvm/ADT/APInt.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/StringSaver.h"
+
+#include <deque>
+
+namespace despina::frontend {
+
+enum class Operator : uint8_t {
+  // Binary.
+  Add,
+  Sub,
+  Mul,
+  Div,
+  FloorDiv,
+  Mod,
+  Pow,
+  MatMul,
+  Shl,
+  Shr,
+  BitAnd,
+  BitOr,
+  BitXor,
+  // Comparisons.
+  Eq,
+  Ne,
+  Lt,
+  Le,
+  Gt,
+  Ge,
+  Is,
+  IsNot,
+  In,
+  NotIn,
+  // The others.
+  And,
+  Or,
+  Not,
+  Neg,
+  Pos,
+  Invert,
+};
+
+StringRef spelling(Operator op);
+inline bool isComparison(Operator op) { return op >= Operator::Eq && op <= Operator::NotIn; }
+
+struct FunctionDef;
+
+struct Expr {
+  enum class Kind : uint8_t {
+    None,
+    True,
+    False,
+    Ellipsis,
+    Int,           ///< `integer`
+    Float,         ///< `real`
+    String,        ///< `text`
+    Format,        ///< An f-string: the operands' texts, joined.
+    Name,          ///< `text`
+    Attribute,     ///< operand.`text`
+    Subscript,     ///< operands: value, index
+    Slice,         ///< operands: start, stop, step
+    Call,          ///< operands: callee, arguments...
+    Keyword,       ///< `text`=operand, as an argument.
+    Starred,       ///< *operand
+    Tuple,         ///< (operands...) or [operands...]
+    Comprehension, ///< operands: element, clauses...
+    ForClause,     ///< operands: target, iterable. Any other clause is a condition.
+    Unary,         ///< `op` operand
+    Binary,        ///< operands: left, right
+    Chain,         ///< a < b < c: Binary operands, each sharing its right side with the next.
+    Logical,       ///< Two or more operands, joined by And or by Or.
+    Conditional,   ///< operands: test, then, else
+    Unsupported,   ///< `text` says what it is.
+  };
+
+  Kind kind;
+  Operator op = Operator::Add;
+  Span span;
+  StringRef text;
+  ArrayRef<const Expr *> operands;
+  const llvm::APInt *integer = nullptr;
+  double real = 0;
+};
+
+struct Stmt;
+using Suite = std::vector<const Stmt *>;
+
+struct Stmt {
+  enum class Kind : uint8_t {
+    Expression, ///< `value`
+    Assign, ///< `targets` = `value`, or with `extra` as the annotation. `x += y` is `x = x + y`.
+    If,     ///< `value` is the test.
+    For,    ///< for `targets` in `value`
+    While,  ///< `value` is the test.
+    Return, ///< `value`
+    Assert, ///< assert `value`, `extra`
+    Raise,  ///< `value`, or null
+    Break,
+    Continue,
+    Pass,
+    Unsupported, ///< The span is its first word.
+  };
+
+  Kind kind;
+  Span span;
+  llvm::SmallVector<const Expr *, 1> targets;
+  const Expr *value = nullptr;
+  const Expr *extra = nullptr;
+  Suite body;
+  Suite otherwise;
+  /// Of a loop: each name that its body may assign.
+  std::vector<StringRef> assigned;
+};
+
+struct Parameter {
+  enum class Kind : uint8_t { Plain, Rest, KeywordOnly };
+  Kind kind = Kind::Plain;
+  StringRef name;
+  Span span;
+  const Expr *annotation = nullptr;
+  const Expr *defaultValue = nullptr;
+};
+
+struct FunctionDef {
+  StringRef name;
+  Span span; ///< Of its name.
+  /// The last word of each decorator: "jit" for `@despina.jit(debug=True)`.
+  llvm::SmallVector<StringRef, 2> decorators;
+  std::vector<Parameter> parameters;
+  Suite body;
+  /// The names that it assigns anywhere.
+  llvm::DenseSet<StringRef> locals;
+  /// The names that it may read after a `for` loop has left them behind.
+  llvm::DenseSet<StringRef> readOutsideLoops;
+
+  bool hasDecorator(StringRef word) const { return llvm::is_contained(decorators, word); }
+};
+
+/// One top-level statement's effect on one name of a kernel file.
+struct Binding {
+  enum class Kind : uint8_t {
+    Import,     ///< `path`
+    Constant,   ///< `value`
+    Function,   ///< `function`
+    TupleClass, ///< `function`'s parameters are the fields.
+    Skipped,    ///< By a statement that would have to be run.
+  };
+  Kind kind;
+  Span span;
+  StringRef path;
+  const Expr *value = nullptr;
+  const FunctionDef *function = nullptr;
+};
+
+/// A source and everything parsed from it.
+struct SyntaxTree {
+  SyntaxTree(StringRef text, StringRef path, unsigned firstLine = 1)
+      : source(text, path, firstLine) {}
+
+  Source source;
+  std::deque<FunctionDef> functions;
+  /// Of a kernel file: each name's bindings, in the order of the text.
+  llvm::StringMap<llvm::SmallVector<Binding, 1>> bindings;
+  std::vector<StringRef> starImports;
+
+  llvm::BumpPtrAllocator arena; ///< Expressions, their operands and their texts.
+  std::deque<Stmt> statements;
+  std::deque<llvm::APInt> integers;
+};
+
+} // namespace despina::frontend

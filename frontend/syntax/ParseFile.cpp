@@ -1,0 +1,179 @@
+// The top level of a kernel file, which is read and never run.
+//
+// Imports, assignments, @jit functions and named tuples become bindings. Other statements are
+// skipped, but a name that one of them assigns is marked, so that a kernel which uses it gets an
+// error and not a stale value.
+
+#include "frontend/syntax/Parser.h"
+
+namespace despina::frontend {
+
+using Kind = Binding::Kind;
+
+LogicalResult Parser::parseFile(SyntaxTree &tree, Diagnostic &diagnostic) {
+  Parser parser(tree, TRY(tokenize(tree.source, diagnostic)), diagnostic);
+  while (parser.peek().kind != Token::Kind::End)
+    TRY(parser.parseTopLevel());
+  return success();
+}
+
+void Parser::bind(StringRef name, Binding binding) { tree.bindings[name].push_back(binding); }
+
+LogicalResult Parser::parseTopLevel() {
+  if (peek().kind == Token::Kind::Indent)
+    return error(peek().span) << "this line is indented further than the one before it";
+  if (peek().is("@") || peek().is("def") || peek().is("class"))
+    return parseTopLevelDefinition();
+  if (peek().is("if") && peek(1).is("__name__")) {
+    skipStatement();
+    return success();
+  }
+  if (opensBlock() || llvm::is_contained({"if", "elif", "else", "for", "while", "with", "try",
+                                          "except", "finally", "async"},
+                                         peek().text()))
+    return skimCompoundStatement();
+
+  do {
+    if (peek().is("import") || peek().is("from")) {
+      TRY(parseImport(/*onlyIfNew=*/false));
+    } else if (peek().is("type") && peek(1).kind == Token::Kind::Name) {
+      skipSimpleStatement();
+    } else {
+      const Stmt *stmt = TRY(parseSimpleStatement());
+      for (const Expr *target : stmt->targets)
+        bindConstants(target, stmt->value, stmt->span);
+    }
+  } while (accept(";") && peek().kind != Token::Kind::Newline);
+  if (!accept(Token::Kind::Newline))
+    return expected("the end of the statement");
+  return success();
+}
+
+void Parser::bindConstants(const Expr *target, const Expr *value, Span statement) {
+  if (target->kind == Expr::Kind::Name) {
+    bind(target->text, {value ? Kind::Constant : Kind::Skipped, statement, {}, value});
+    return;
+  }
+  if (target->kind != Expr::Kind::Tuple && target->kind != Expr::Kind::Starred)
+    return;
+  bool hasStar = llvm::any_of(target->operands,
+                              [](const Expr *item) { return item->kind == Expr::Kind::Starred; });
+  for (auto [position, item] : llvm::enumerate(target->operands)) {
+    Expr *index = make(Expr::Kind::Int, item->span);
+    index->integer = &tree.integers.emplace_back(64, position);
+    bindConstants(item,
+                  value && !hasStar ? make(Expr::Kind::Subscript, value->span, {value, index})
+                                    : nullptr,
+                  statement);
+  }
+}
+
+LogicalResult Parser::parseTopLevelDefinition() {
+  Span first = peek().span;
+  llvm::SmallVector<StringRef, 2> decorators = TRY(parseDecorators());
+  if (peek().is("def") && (llvm::is_contained(decorators, "jit") ||
+                           llvm::is_contained(decorators, "constexpr_function"))) {
+    const FunctionDef *definition = TRY(parseDefinition(decorators));
+    bind(definition->name, {.kind = Kind::Function, .span = first, .function = definition});
+    return success();
+  }
+  if (peek().is("class") && peek(2).is("(") &&
+      (peek(3).is("NamedTuple") || peek(5).is("NamedTuple")))
+    return parseTupleClass();
+  bind(peek(1).text(), {Kind::Skipped, peek().span});
+  skipStatement();
+  return success();
+}
+
+LogicalResult Parser::parseTupleClass() {
+  Span first = take().span;
+  Token name = TRY(expectName());
+  FunctionDef &definition = tree.functions.emplace_back();
+  definition.name = name.text();
+  definition.span = name.span;
+  skipBracketed();
+  TRY(expect(":"));
+  bool isBlock = accept(Token::Kind::Newline) && accept(Token::Kind::Indent);
+  do {
+    if (peek().kind == Token::Kind::Name && peek(1).is(":")) {
+      Parameter field{.name = peek().text(), .span = peek().span};
+      next += 2;
+      field.annotation = TRY(parseExpression());
+      if (accept("="))
+        field.defaultValue = TRY(parseExpression());
+      definition.parameters.push_back(field);
+    }
+    skipStatement();
+  } while (isBlock && !accept(Token::Kind::Dedent) && peek().kind != Token::Kind::End);
+  bind(definition.name, {.kind = Kind::TupleClass, .span = first, .function = &definition});
+  return success();
+}
+
+FailureOr<std::string> Parser::parseDottedName() {
+  std::string path;
+  do
+    path += (path.empty() ? "" : ".") + TRY(expectName()).text().str();
+  while (accept("."));
+  return path;
+}
+
+LogicalResult Parser::parseImport(bool onlyIfNew) {
+  Span first = peek().span;
+  std::string package;
+  if (take().is("from")) {
+    while (accept(".") || accept("..."))
+      package += '.';
+    if (!peek().is("import"))
+      package += TRY(parseDottedName());
+    TRY(expect("import"));
+    if (accept("*")) {
+      tree.starImports.push_back(StringRef(package).copy(tree.arena));
+      return success();
+    }
+    package += '.';
+  }
+  bool isParenthesized = accept("(");
+  do {
+    StringRef name = peek().text();
+    std::string path = package + TRY(parseDottedName());
+    if (accept("as"))
+      name = TRY(expectName()).text();
+    else if (package.empty())
+      path = name;
+    if (!onlyIfNew || !tree.bindings.contains(name))
+      bind(name, {Kind::Import, since(first), StringRef(path).copy(tree.arena)});
+  } while (accept(",") && !peek().is(")"));
+  return isParenthesized ? expect(")") : success();
+}
+
+/// Of imports under `try` or `if`, which look for a name where each release keeps it, the first
+/// counts.
+LogicalResult Parser::skimCompoundStatement() {
+  size_t begin = next;
+  skipStatement();
+  size_t end = next;
+  for (next = begin + 1; next < end;) {
+    const Token &previous = tokens[next - 1];
+    bool startsStatement =
+        previous.kind >= Token::Kind::Newline || previous.is(";") || previous.is(":");
+    if (startsStatement && (peek().is("import") || peek().is("from"))) {
+      TRY(parseImport(/*onlyIfNew=*/true));
+    } else if (peek().is("def") || peek().is("class")) {
+      bind(peek(1).text(), {Kind::Skipped, peek().span});
+      skipStatement();
+    } else {
+      StringRef after = peek(1).text();
+      bool isAssigned =
+          previous.is("for") || previous.is("as") || (startsStatement && after == ":") ||
+          ((startsStatement || previous.is(",")) &&
+           (after == "," || (peek(1).kind == Token::Kind::Symbol && after.ends_with("="))));
+      if (peek().kind == Token::Kind::Name && isAssigned)
+        bind(peek().text(), {Kind::Skipped, peek().span});
+      skipBracketed();
+    }
+  }
+  next = end;
+  return success();
+}
+
+} // namespace despina::frontend
