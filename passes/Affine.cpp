@@ -127,7 +127,8 @@ std::optional<AffineForm> AffineAnalysis::deriveForm(Operation *op) {
     return std::nullopt;
   }
 
-  bool isRemainder = seeThroughRemainders && isTile(type) && isa<arith::RemSIOp>(op);
+  bool isRemainder =
+      seeThroughRemainders && isTile(type) && isa<arith::RemSIOp, arith::RemUIOp>(op);
   if (op->hasAttr(attr::kWraps) ||
       !(isRemainder || isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, AddPtrOp>(op)))
     return std::nullopt;

@@ -128,6 +128,22 @@ bool Aliasing::isWrittenThrough(BlockArgument argument) {
   return all.isUnknown || llvm::is_contained(all.roots, Value(argument));
 }
 
+bool Aliasing::synchronizes(Operation *scope) {
+  auto [entry, isNew] = synchronizing.try_emplace(scope, false);
+  bool &result = entry->second;
+  if (isNew)
+    scope->walk([&](Operation *op) {
+      result |= TypeSwitch<Operation *, bool>(op)
+                    .Case<AtomicOp, CompareExchangeOp>([](auto atomic) {
+                      return !atomic->use_empty() || atomic.getSemantic() == Semantic::Acquire;
+                    })
+                    .Case([](LoadOp load) { return load.getIsVolatile(); })
+                    .Case([](InlineAsmOp assembly) { return !assembly.getIsPure(); })
+                    .Default(false);
+    });
+  return result;
+}
+
 //===-- Elements ------------------------------------------------------------------------------===//
 
 namespace {

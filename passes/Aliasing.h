@@ -44,6 +44,10 @@ public:
   bool isWritten(mlir::Value pointers) { return isWrittenIn(kernel, pointers); }
   /// Whether the kernel may write through this very argument, whatever it overlaps.
   bool isWrittenThrough(mlir::BlockArgument argument);
+  /// Whether an op, or one inside it, may learn that someone else has written memory: an atomic
+  /// whose result is used, a volatile load or impure assembly. Then even an unwritten array may
+  /// change.
+  bool synchronizes(mlir::Operation *scope);
 
   /// Whether two accesses by one program may touch the same element. `later` runs after `earlier`:
   /// in a later trip of `loop` if one is given, and otherwise in the same trip of every loop around
@@ -73,6 +77,7 @@ private:
   AffineAnalysis affine;
   llvm::DenseMap<mlir::Value, Origins> origins;
   llvm::DenseMap<mlir::Operation *, Origins> written;
+  llvm::DenseMap<mlir::Operation *, bool> synchronizing;
 };
 
 } // namespace despina

@@ -1,6 +1,7 @@
 #include "passes/HostExprs.h"
 
 #include "ir/Dialect.h"
+#include "passes/Ranges.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -31,6 +32,8 @@ public:
         .Case([&](arith::MulIOp op) { return binary(op, Op::Mul) && wrap(type); })
         .Case<arith::DivSIOp, tile::InvariantDivOp>([&](auto op) { return binary(op, Op::Div); })
         .Case([&](arith::RemSIOp op) { return binary(op, Op::Rem); })
+        .Case([&](arith::DivUIOp op) { return op->hasAttr(kNonNegative) && binary(op, Op::Div); })
+        .Case([&](arith::RemUIOp op) { return op->hasAttr(kNonNegative) && binary(op, Op::Rem); })
         .Case([&](arith::MinSIOp op) { return binary(op, Op::Min); })
         .Case([&](arith::MaxSIOp op) { return binary(op, Op::Max); })
         .Case([&](arith::ShLIOp op) {

@@ -3,6 +3,10 @@
 namespace despina {
 
 // On tiles without layouts.
+#define GEN_PASS_DEF_SIMPLIFY
+#define GEN_PASS_DEF_ADVANCEPOINTERS
+#define GEN_PASS_DEF_HOIST
+#define GEN_PASS_DEF_ANALYZEACCESSES
 
 // Dots, pipelines and layouts.
 #define GEN_PASS_DEF_SPLITDOTS
@@ -29,6 +33,10 @@ namespace despina {
   }
 
 // On tiles without layouts.
+DESPINA_PASS(Simplify)
+DESPINA_PASS(AdvancePointers)
+DESPINA_PASS(Hoist)
+DESPINA_PASS(AnalyzeAccesses)
 
 // Dots, pipelines and layouts.
 DESPINA_PASS(SplitDots)

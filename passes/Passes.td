@@ -6,6 +6,59 @@ class TilePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
 //===-- On tiles without layouts --------------------------------------------------------------===//
 
+def Simplify : TilePass<"simplify"> {
+  let summary = "Folds, common subexpressions and dead code";
+  let description = [{
+    Besides the folds of each op, it computes an elementwise op before its operands are repeated,
+
+        addi(broadcast %a, splat %b)    =>    broadcast(addi(%a, splat %b))
+
+    folds `x + dot(a, b, 0)` into the accumulator unless `x` is only a broadcast, divides floats by
+    a power of two with a product, drops masks that ranges prove true, and removes loop-carried
+    values that feed only themselves. Apart from the accumulator, which counts as contraction, no
+    result changes.
+  }];
+}
+
+def AdvancePointers : TilePass<"advance-pointers"> {
+  let summary = "Turns values that a loop advances into functions of its induction variable";
+  let description = [{
+        for k in range(0, K, 64):               for k in range(0, K, 64):
+            x = load(p)                  =>         x = load(p0 + k * stride)
+            p += 64 * stride
+
+    An address is then an expression that can be recomputed in any layout, or for a later trip. A
+    tile whose step is uniform but changes from trip to trip carries one scalar offset instead.
+    Pointers and 32- and 64-bit integers are rewritten, in counted loops, when every trip advances
+    them. `simplify` removes what is no longer carried.
+  }];
+}
+
+def Hoist : TilePass<"hoist"> {
+  let summary = "Moves invariant computations and loads out of loops";
+  let description = [{
+        for i in range(lo, hi):                 g = load(gain + c, mask=lo < hi)
+            y = x * load(gain + c)       =>     for i in range(lo, hi):
+                                                    y = x * g
+
+    A load moves if its loop is counted, cannot write its array and does not synchronize with
+    other programs, and while the loads moved so far leave enough registers. Divisions by
+    variables, gathers, promises and anything under a branch stay where they are.
+  }];
+}
+
+def AnalyzeAccesses : TilePass<"analyze-accesses"> {
+  let summary = "Records on each load, store and atomic how wide it can be";
+  let description = [{
+        tile.load %p if %live    =>    tile.load %p if %live {axis = 1, span = 64, run = 8,
+                                                              mask_run = 8, read_only}
+
+    passes/Regularity.h describes the analysis. `mask_run` divides the extent even when there is no
+    mask, so a group is never part padding. Where no axis is contiguous, `axis` is a guess at the
+    one with the smallest stride.
+  }];
+}
+
 //===-- Dots, pipelines and layouts -----------------------------------------------------------===//
 
 def SplitDots : TilePass<"split-dots"> {

@@ -9,23 +9,26 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
-      "fuse",
-      "park-operands",
-      "warpgroups",
+      "advance-pointers", "hoist", "fuse", "park-operands", "warpgroups",
   };
   return kNames;
 }
 
 void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options) {
   auto always = [&](std::unique_ptr<Pass> pass) { passes.addPass(std::move(pass)); };
-  [[maybe_unused]] auto optional = [&](std::unique_ptr<Pass> pass) {
+  auto optional = [&](std::unique_ptr<Pass> pass) {
     if (options.isEnabled(pass->getArgument()))
       passes.addPass(std::move(pass));
   };
 
   // What the program computes.
+  always(createSimplify());
+  optional(createAdvancePointers());
+  always(createSimplify());
   always(createSplitDots());
+  optional(createHoist());
   always(createCSEPass());
+  always(createAnalyzeAccesses());
 
   // Which units compute it, and where its tiles live.
   always(createChooseLayouts());
