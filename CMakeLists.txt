@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 include(cmake/Toolchain.cmake)
 project(Despina VERSION 0.1.0 LANGUAGES C CXX)
 
+option(DESPINA_PYTHON "Build the Python extension module" ON)
 option(DESPINA_TESTS "Build despina-opt and the C++ tests" ON)
 
 include(cmake/Dependencies.cmake)
@@ -17,7 +18,9 @@ despina_library(codegen EMBED ${DESPINA_LIBDEVICE} LINK despina_passes ${DESPINA
 despina_library(runtime NO_MLIR LINK LLVMSupport ${CMAKE_DL_LIBS})
 despina_library(jit LINK despina_frontend despina_codegen despina_runtime)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
+include(cmake/Package.cmake)
+
+if(DESPINA_PYTHON)
   add_subdirectory(python)
 endif()
 if(DESPINA_TESTS)

@@ -26,16 +26,6 @@ struct Destination {
   std::string assembler; ///< What, besides the PTX, shapes the device's binary.
 };
 
-Device &simulatorFor(Target target) {
-  static std::mutex mutex;
-  static auto &simulators = *new std::map<unsigned, std::unique_ptr<Device>>;
-  std::scoped_lock lock(mutex);
-  std::unique_ptr<Device> &simulator = simulators[target.capability];
-  if (!simulator)
-    simulator = createSimulator(target.capability);
-  return *simulator;
-}
-
 Expected<Destination> destinationOf(const Call &call, const Settings &settings) {
   if (call.gpu == Call::simulator) {
     Target target = settings.target.value_or(Target());
@@ -86,6 +76,16 @@ finish(Compilation &compilation, const Destination &destination, const Settings 
 }
 
 } // namespace
+
+Device &simulatorFor(Target target) {
+  static std::mutex mutex;
+  static auto &simulators = *new std::map<unsigned, std::unique_ptr<Device>>;
+  std::scoped_lock lock(mutex);
+  std::unique_ptr<Device> &simulator = simulators[target.capability];
+  if (!simulator)
+    simulator = createSimulator(target.capability);
+  return *simulator;
+}
 
 Expected<KernelOptions> resolveOptions(const CallOptions &given, const Settings &settings,
                                        Target target) {

@@ -48,6 +48,9 @@ private:
   llvm::StringMap<std::shared_ptr<Family>> families;
 };
 
+/// The one simulator of each target.
+Device &simulatorFor(Target target);
+
 struct Settings;
 
 /// The compiler's options for `target`, or an error if one of the caller's is out of range.

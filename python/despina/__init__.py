@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import _native, compiler, language, runtime, tools
+from . import _native, compiler, language, runtime, testing, tools
+from ._alias import alias_triton
 from ._observe import observe_launches
 from ._simulation import simulation
 from .compiler import CompiledKernel
@@ -18,6 +19,7 @@ from .errors import (
     KernelFault,
     OutOfResources,
 )
+from .runtime.autotuner import Config, autotune, heuristics
 from .runtime.jit import (
     JITFunction,
     KernelInterface,
@@ -35,6 +37,7 @@ __all__ = [
     "AutotunerError",
     "CompilationError",
     "CompiledKernel",
+    "Config",
     "DespinaError",
     "DriverError",
     "InternalError",
@@ -45,9 +48,12 @@ __all__ = [
     "OutOfResources",
     "TensorDescriptor",
     "TensorWrapper",
+    "alias_triton",
+    "autotune",
     "cdiv",
     "compiler",
     "constexpr_function",
+    "heuristics",
     "jit",
     "language",
     "next_power_of_2",
@@ -56,6 +62,7 @@ __all__ = [
     "runtime",
     "set_allocator",
     "simulation",
+    "testing",
     "tools",
 ]
 

@@ -120,6 +120,8 @@ def _from_dlpack(thing: Any) -> Array:
 
 
 def as_array(thing: Any) -> Array:
+    if isinstance(thing, Array):
+        return thing
     if array := Array.read(thing):
         return array
     if isinstance(thing, TensorWrapper):
@@ -173,20 +175,20 @@ def constant_key(thing: Any) -> Any:
     return getattr(thing, "__despina_type__", thing)
 
 
-def _torch_on_gpu() -> Any:
+def torch_on_gpu() -> Any:
     torch = sys.modules.get("torch")
     return torch if torch and torch.cuda.is_initialized() else None
 
 
 def current_stream(gpu: int) -> int:
-    torch = _torch_on_gpu()
+    torch = torch_on_gpu()
     return torch.cuda.current_stream(gpu).cuda_stream if torch else 0
 
 
 def default_device() -> tuple[int, int]:
     """The device and the stream for a launch that has no array to say."""
     try:
-        torch = _torch_on_gpu()
+        torch = torch_on_gpu()
         gpu = torch.cuda.current_device() if torch else Gpu.current()
     except DriverError:
         return HOST, 0

@@ -98,8 +98,7 @@ public:
     bind(invocation, binding);
     py::list extents;
     for (const CallArgument &argument : binding.call.arguments)
-      extents.append(argument.hasExtent() ? py::object(py::make_tuple(argument.begin, argument.end))
-                                          : py::none());
+      extents.append(extentOf(argument));
     return py::make_tuple(binding.call.gpu, reinterpret_cast<uintptr_t>(binding.call.stream),
                           extents);
   }

@@ -1,7 +1,8 @@
 // The extension module `despina._native`. Its types are described in despina/_native.pyi.
 
-#include "jit/CompiledKernel.h"
+#include "jit/Kernel.h"
 #include "jit/Settings.h"
+#include "python/native/AheadOfTime.h"
 #include "python/native/Arrays.h"
 #include "python/native/Launcher.h"
 #include "python/native/PythonHost.h"
@@ -51,6 +52,7 @@ void defineArray(py::module_ &module) {
           [](Array &array, bool value) { array.pointer.isReadOnly = value; })
       .def_property_readonly("element_bytes",
                              [](const Array &a) { return bytesOf(a.pointer.type); })
+      .def_property_readonly("extent", [](const Array &array) { return extentOf(array.pointer); })
       .def_property_readonly("address", [](const Array &array) { return array.pointer.bits; })
       .def_readonly("device", &Array::device);
 }
@@ -85,10 +87,7 @@ py::tuple recoverStages(const CompiledKernel &code) {
       return error;
     return compilation.lower(&stages).takeError();
   }));
-  py::list remarks;
-  for (const Remark &remark : stages.remarks)
-    remarks.append(py::make_tuple(toPython(remark.file), remark.line, toPython(remark.text)));
-  return py::make_tuple(toPython(stages.scheduled), toPython(stages.llvm), remarks);
+  return py::make_tuple(toPython(stages.scheduled), toPython(stages.llvm), toPython(stages.remarks));
 }
 
 void defineCode(py::module_ &module) {
@@ -160,6 +159,12 @@ void defineGpu(py::module_ &module) {
       .def("is_capturing",
            [](Gpu &gpu, uintptr_t stream) { return unwrap(gpu.isCapturing(toStream(stream))); });
 
+  module.def("describe_simulator", [] {
+    Target target = unwrap(Settings::read()).target.value_or(Target());
+    const DeviceProperties &device = simulatorFor(target).properties();
+    return std::tuple(device.computeCapability, device.multiprocessors, device.sharedBytesPerBlock);
+  });
+
   py::class_<Event>(module, "Event")
       .def(py::init<Gpu &, uintptr_t>())
       .def("milliseconds_since", [](const Event &stop, const Event &start) {
@@ -188,4 +193,5 @@ PYBIND11_MODULE(_native, module) {
   despina::defineGpu(module);
   despina::defineCache(module);
   despina::defineLauncher(module);
+  despina::defineAheadOfTime(module);
 }

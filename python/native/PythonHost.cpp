@@ -111,6 +111,13 @@ void PythonHost::print(StringRef line) {
                }).takeError());
 }
 
+py::list toPython(ArrayRef<Remark> remarks) {
+  py::list list;
+  for (const Remark &remark : remarks)
+    list.append(py::make_tuple(toPython(remark.file), remark.line, toPython(remark.text)));
+  return list;
+}
+
 Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 PythonSource::translate(mlir::MLIRContext &context, ArrayRef<KernelArgument> arguments,
                         const KernelOptions &options) {

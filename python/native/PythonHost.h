@@ -38,6 +38,9 @@ private:
   std::optional<py::error_already_set> interruption;
 };
 
+/// A list of (file, line, text).
+py::list toPython(llvm::ArrayRef<Remark> remarks);
+
 /// A @jit function. Without a host, it only gives lines for messages.
 class PythonSource final : public Source {
 public:

@@ -6,7 +6,7 @@ import collections
 import functools
 import linecache
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._native import Code
@@ -41,6 +41,17 @@ class Remark(NamedTuple):
     file: str
     line: int
     text: str
+
+
+def _render_remarks(remarks: Iterable[tuple[str, int, str]]) -> Iterator[str]:
+    by_place: dict[tuple[str, int], collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for file, line, text in remarks:
+        by_place[file, line][text] += 1
+    for (file, line), texts in sorted(by_place.items()):
+        if file:
+            yield f"{os.path.basename(file)}:{line}: {linecache.getline(file, line).strip()}"
+        for text, count in texts.items():
+            yield f"    {text}" + (f" ({count} times)" if count > 1 else "")
 
 
 class _Stages(Mapping[str, Any]):
@@ -98,19 +109,7 @@ class CompiledKernel:
         else:
             uses += [f"{m.registers} registers", f"{m.spill_bytes} bytes spilled"]
             uses.append(f"{m.blocks_per_multiprocessor} resident on each multiprocessor")
-        lines = [f"{m.name} for {m.arch}: {', '.join(uses)}"]
-        by_place: dict[tuple[str, int], collections.Counter[str]] = collections.defaultdict(
-            collections.Counter
-        )
-        for file, line, text in self.remarks:
-            by_place[file, line][text] += 1
-        for (file, line), texts in sorted(by_place.items()):
-            if file:
-                lines.append(f"{os.path.basename(file)}:{line}: {linecache.getline(file, line).strip()}")
-            lines += [
-                f"    {text}" + (f" ({count} times)" if count > 1 else "") for text, count in texts.items()
-            ]
-        return "\n".join(lines)
+        return "\n".join([f"{m.name} for {m.arch}: {', '.join(uses)}", *_render_remarks(self.remarks)])
 
     def __repr__(self) -> str:
         return f"<compiled kernel {self.name} for {self.metadata.arch}>"

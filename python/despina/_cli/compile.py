@@ -1,0 +1,101 @@
+"""Compiles one kernel of a file, which is read and never run.
+
+It prints any stage, or writes a cubin and a C header that launches it with only the driver.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .._arguments import HOST, default_device
+from .._native import Gpu, Standalone
+from ..compiler import _render_remarks
+from ..errors import DespinaError
+
+_TEXT_STAGES = ("tile", "scheduled", "llvm", "ptx")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) > 1024:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a small whole number")
+    return int(text)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path)
+    add("-k", "--kernel", default="", help="the file's last by default")
+    add("-s", "--signature", default="", help='one entry for each parameter: "*fp32:16, i32, 1024"')
+    add("--emit", choices=(*_TEXT_STAGES, "remarks", "cubin"), default="ptx", help="ptx by default")
+    add("-o", "--output", type=Path, help="for cubin, OUTPUT.cubin and OUTPUT.h are written")
+    add("--name", default="", help="what the header's names start with; the kernel's name by default")
+    add("--arch", choices=("sm_80", "sm_86", "sm_89", "sm_90a"), default=None, help="sm_90a by default")
+    add("--num-warps", type=_count, default=4)
+    add("--num-stages", type=_count, default=3)
+    add("--overlap", action="store_true", help="pointer arguments may overlap")
+    add("--wide-offsets", action="store_true", help="an array may have more than 2^31 elements")
+    add("--flat-grid", action="store_true", help="the grid's second or third extent may exceed 65535")
+
+
+def find_ptxas() -> str | None:
+    """On the PATH, in a toolkit, or in NVIDIA's nvidia-cuda-nvcc package."""
+    folders = [*os.get_exec_path(), os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")]
+    folders += [str(folder) for root in sys.path for folder in Path(root).glob("nvidia/*/bin")]
+    return shutil.which("ptxas", path=os.pathsep.join(folders))
+
+
+def _assemble(kernel: Standalone, variant: int) -> bytes:
+    if ptxas := find_ptxas():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "kernel.ptx").write_bytes(kernel.stage("ptx", variant).encode())
+            command = [os.path.abspath(ptxas), f"-arch={kernel.arch}", "-lineinfo", "kernel.ptx", "-o", "kernel.cubin"]
+            if subprocess.run(command, cwd=folder, check=False).returncode != 0:
+                raise DespinaError(f"{ptxas} refused the kernel")
+            return Path(folder, "kernel.cubin").read_bytes()
+    ordinal = default_device()[0]
+    if ordinal != HOST and kernel.arch.rstrip("a") == f"sm_{Gpu.get(ordinal).capability}":
+        return kernel.assemble(Gpu.get(ordinal), variant)
+    raise DespinaError(f"a cubin needs ptxas or an {kernel.arch} GPU; `pip install nvidia-cuda-nvcc` gives ptxas")
+
+
+def _write(path: Path, contents: bytes, source: Path) -> None:
+    if path.exists() and path.samefile(source):
+        raise ValueError(f"the output {path} is the kernel file itself")
+    path.write_bytes(contents)
+
+
+def run(options: argparse.Namespace) -> int:
+    kernel = Standalone(
+        text=options.file.read_bytes(),
+        path=os.fsencode(options.file),
+        kernel=options.kernel,
+        signature=options.signature,
+        arch=options.arch or "",
+        num_warps=options.num_warps,
+        num_stages=options.num_stages,
+        overlap=options.overlap,
+        wide_offsets=options.wide_offsets,
+        flat_grid=options.flat_grid,
+    )
+    if options.emit == "cubin":
+        stem = str(options.output or options.kernel or options.file.stem).removesuffix(".cubin")
+        cubins = [_assemble(kernel, variant) for variant in range(kernel.variants)]
+        header = kernel.header(options.name, cubins)
+        _write(Path(f"{stem}.cubin"), cubins[0], options.file)
+        _write(Path(f"{stem}.h"), header.encode(), options.file)
+        return 0
+    if options.emit == "remarks":
+        text = "".join(f"{line}\n" for line in _render_remarks(kernel.remarks()))
+    else:
+        text = kernel.stage(options.emit)
+    if options.output:
+        _write(options.output, text.encode(), options.file)
+    else:
+        print(text, end="")
+    return 0

@@ -1,0 +1,1 @@
+"""Target descriptions, under the names that Triton gives them."""
