@@ -4,7 +4,7 @@
 add_compile_options(-O1 -fPIC -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
   -Wno-c23-extensions -ffunction-sections -fdata-sections "SHELL:-Xclang -fno-pch-timestamp")
 add_compile_definitions(NDEBUG)
-add_link_options(-fuse-ld=lld -Wl,--gc-sections)
+add_link_options(-fuse-ld=lld -Wl,--gc-sections,--as-needed)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 

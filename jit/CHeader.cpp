@@ -135,12 +135,14 @@ private:
   }
 
   void writeLaunch() {
-    os << "/* Returns CUDA_ERROR_INVALID_VALUE for an argument that is not as the signature said. */\n"
+    os << "/* Returns CUDA_ERROR_INVALID_VALUE for an argument that is not as the signature said. "
+          "*/\n"
        << formatv("static inline CUresult {0}_launch(const {0}_kernel *kernel, CUstream stream,\n"
                   "    unsigned grid_x, unsigned grid_y, unsigned grid_z",
                   prefix);
     for (auto [argument, name] : zip(arguments, names))
-      os << ",\n    " << cTypeOf(argument->type) << ' ' << name << " /* " << argument->type << " */";
+      os << ",\n    " << cTypeOf(argument->type) << ' ' << name << " /* " << argument->type
+         << " */";
     os << ") {\n  uint64_t programs = (uint64_t)grid_x * grid_y * grid_z;\n"
           "  CUresult status = CUDA_SUCCESS;\n";
     for (auto [argument, name] : zip(arguments, names)) {
@@ -185,9 +187,10 @@ private:
     os << allocations << "    void *parameters[] = {";
     for (const std::string &name : parameters)
       os << '&' << name << ", ";
-    os << formatv("0};\n    if (status == CUDA_SUCCESS) status = cuLaunchKernel(code->function, "
-                  "(unsigned)x, (unsigned)y, (unsigned)z, {0}, 1, 1, {1}, stream, parameters, 0);\n",
-                  info.threads, info.sharedBytes);
+    os << formatv(
+        "0};\n    if (status == CUDA_SUCCESS) status = cuLaunchKernel(code->function, "
+        "(unsigned)x, (unsigned)y, (unsigned)z, {0}, 1, 1, {1}, stream, parameters, 0);\n",
+        info.threads, info.sharedBytes);
     for (const std::string &name : scratch)
       os << formatv("    if ({0}) DESPINA1_TRY(cuMemFreeAsync({0}, stream));\n", name);
     os << "    return status;\n  } while (0);\n";

@@ -21,8 +21,8 @@ struct HeaderVariant {
 /// Whether some launches cannot use this code, and need the variant that does not speculate.
 bool needsFallback(const KernelInfo &info);
 
-/// The header's names start with `prefix`, or else with the kernel's name. A launch takes the first of `variants`
-/// whose requirements hold.
+/// The header's names start with `prefix`, or else with the kernel's name. A launch takes the first
+/// of `variants` whose requirements hold.
 llvm::Expected<std::string> writeCHeader(llvm::StringRef prefix,
                                          llvm::ArrayRef<KernelArgument> signature,
                                          llvm::ArrayRef<HeaderVariant> variants);

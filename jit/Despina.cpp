@@ -28,7 +28,9 @@ T unwrap(Expected<T> value) {
   return std::move(*value);
 }
 
-[[noreturn]] void reject(const Twine &message) { throw Failure(Failure::Kind::Usage, message.str()); }
+[[noreturn]] void reject(const Twine &message) {
+  throw Failure(Failure::Kind::Usage, message.str());
+}
 
 bool isConstant(const KernelArgument &argument) {
   return argument.kind == KernelArgument::Kind::Constant ||

@@ -27,7 +27,13 @@ _VERSION = "3.6.0"
 
 # The modules that Inductor generates are named under torch too.
 _KEEP_TRITON = ("torch", "triton")
-_GO_BETWEENS = ("importlib", "importlib_metadata", "_frozen_importlib", "_frozen_importlib_external", "pkgutil")
+_GO_BETWEENS = (
+    "importlib",
+    "importlib_metadata",
+    "_frozen_importlib",
+    "_frozen_importlib_external",
+    "pkgutil",
+)
 
 
 class _TritonFunction(JITFunction):
@@ -64,7 +70,10 @@ def _is_redirected(name: object, asker: Mapping[str, Any] | None = None) -> bool
 
 class _Distribution(importlib.metadata.Distribution):
     def read_text(self, filename: str) -> str | None:
-        files = {"METADATA": f"Metadata-Version: 2.1\nName: triton\nVersion: {_VERSION}\n", "top_level.txt": "triton\n"}
+        files = {
+            "METADATA": f"Metadata-Version: 2.1\nName: triton\nVersion: {_VERSION}\n",
+            "top_level.txt": "triton\n",
+        }
         return files.get(filename)
 
     def locate_file(self, path: Any) -> Any:
@@ -107,7 +116,9 @@ class _Redirection:
         absolute = importlib.util.resolve_name(name, package) if package else name
         return self.load(absolute) if _is_redirected(absolute) else self.real_import_module(name, package)
 
-    def find_module_spec(self, name: str, package: str | None = None) -> importlib.machinery.ModuleSpec | None:
+    def find_module_spec(
+        self, name: str, package: str | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if not _is_redirected(name):
             return self.real_find_spec(name, package)
         try:

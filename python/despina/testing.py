@@ -154,10 +154,16 @@ class Mark:
             rows = [[*point, *(y[0] for y in row)] for point, row in zip(points, results, strict=True)]
             if diff_col and len(bench.line_names) == 2:
                 header, rows = [*header, "Diff"], [[*row, row[-1] - row[-2]] for row in rows]
-            cells = [header] + [[f"{v:.{save_precision}f}" if isinstance(v, float) else str(v) for v in r] for r in rows]
+            cells = [header] + [
+                [f"{v:.{save_precision}f}" if isinstance(v, float) else str(v) for v in r] for r in rows
+            ]
             if print_data:
                 widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-                print(f"{bench.plot_name}:", *("  ".join(map(str.rjust, row, widths)) for row in cells), sep="\n")
+                print(
+                    f"{bench.plot_name}:",
+                    *("  ".join(map(str.rjust, row, widths)) for row in cells),
+                    sep="\n",
+                )
             if save_path:
                 os.makedirs(save_path, exist_ok=True)
                 with open(os.path.join(save_path, f"{bench.plot_name}.csv"), "w", newline="") as file:

@@ -20,11 +20,12 @@ public:
   Standalone(std::string text, std::string path, std::string kernel, const std::string &signature,
              const std::string &arch, uint16_t numWarps, uint16_t numStages, bool overlap,
              bool wideOffsets, bool flatGrid)
-      : file(unwrap(SourceFile::parse(std::move(text), std::move(path)))), kernel(std::move(kernel)),
-        arguments(unwrap(parseSignature(signature, overlap))) {
+      : file(unwrap(SourceFile::parse(std::move(text), std::move(path)))),
+        kernel(std::move(kernel)), arguments(unwrap(parseSignature(signature, overlap))) {
     Settings settings = unwrap(Settings::read());
     Target target = Target::parse(arch).value_or(settings.target.value_or(Target()));
-    options = unwrap(resolveOptions({.numWarps = numWarps, .numStages = numStages}, settings, target));
+    options =
+        unwrap(resolveOptions({.numWarps = numWarps, .numStages = numStages}, settings, target));
     options.wideOffsets = wideOffsets;
     options.flatGrid = flatGrid;
     verify = settings.verify;

@@ -27,7 +27,8 @@ struct Array {
 
 /// The bytes that an argument may reach as (begin, end), or None.
 inline py::object extentOf(const CallArgument &argument) {
-  return argument.hasExtent() ? py::object(py::make_tuple(argument.begin, argument.end)) : py::none();
+  return argument.hasExtent() ? py::object(py::make_tuple(argument.begin, argument.end))
+                              : py::none();
 }
 
 /// Reads an object that offers DLPack's C exchange table, or a NumPy array of a built-in type.

@@ -87,7 +87,8 @@ py::tuple recoverStages(const CompiledKernel &code) {
       return error;
     return compilation.lower(&stages).takeError();
   }));
-  return py::make_tuple(toPython(stages.scheduled), toPython(stages.llvm), toPython(stages.remarks));
+  return py::make_tuple(toPython(stages.scheduled), toPython(stages.llvm),
+                        toPython(stages.remarks));
 }
 
 void defineCode(py::module_ &module) {

@@ -54,14 +54,23 @@ def _assemble(kernel: Standalone, variant: int) -> bytes:
     if ptxas := find_ptxas():
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "kernel.ptx").write_bytes(kernel.stage("ptx", variant).encode())
-            command = [os.path.abspath(ptxas), f"-arch={kernel.arch}", "-lineinfo", "kernel.ptx", "-o", "kernel.cubin"]
+            command = [
+                os.path.abspath(ptxas),
+                f"-arch={kernel.arch}",
+                "-lineinfo",
+                "kernel.ptx",
+                "-o",
+                "kernel.cubin",
+            ]
             if subprocess.run(command, cwd=folder, check=False).returncode != 0:
                 raise DespinaError(f"{ptxas} refused the kernel")
             return Path(folder, "kernel.cubin").read_bytes()
     ordinal = default_device()[0]
     if ordinal != HOST and kernel.arch.rstrip("a") == f"sm_{Gpu.get(ordinal).capability}":
         return kernel.assemble(Gpu.get(ordinal), variant)
-    raise DespinaError(f"a cubin needs ptxas or an {kernel.arch} GPU; `pip install nvidia-cuda-nvcc` gives ptxas")
+    raise DespinaError(
+        f"a cubin needs ptxas or an {kernel.arch} GPU; `pip install nvidia-cuda-nvcc` gives ptxas"
+    )
 
 
 def _write(path: Path, contents: bytes, source: Path) -> None:

@@ -68,7 +68,9 @@ class Tuning:
                 return self.tuner.fn.run(*args, grid=self.grid, warmup=True, **kwargs)
             except (CompilationError, OutOfResources) as failure:
                 if isinstance(failure, InternalError):
-                    warnings.warn(f"the autotuner leaves out {config}: {failure}", RuntimeWarning, stacklevel=1)
+                    warnings.warn(
+                        f"the autotuner leaves out {config}: {failure}", RuntimeWarning, stacklevel=1
+                    )
                 self.failures.append(failure)
                 return None
 
@@ -142,7 +144,9 @@ class Tuning:
             elif array is not None:
                 array[...] = 0
 
-    def _measure(self, gpu: int, stream: int, extents: list[tuple[int, int] | None]) -> dict[Config, list[float]]:
+    def _measure(
+        self, gpu: int, stream: int, extents: list[tuple[int, int] | None]
+    ) -> dict[Config, list[float]]:
         tuner = self.tuner
         began = time.perf_counter()
         compiled = self.compile_all()
@@ -162,7 +166,9 @@ class Tuning:
             self._report("")
             tuner.bench_time = time.perf_counter() - began
 
-    def _time_with(self, do_bench: Callable[..., Any], trials: dict[Config, _Trial]) -> dict[Config, list[float]]:
+    def _time_with(
+        self, do_bench: Callable[..., Any], trials: dict[Config, _Trial]
+    ) -> dict[Config, list[float]]:
         timings = {}
         for done, (config, trial) in enumerate(trials.items()):
             self._report(f"timed {done} of {len(trials)}")

@@ -55,7 +55,10 @@ class Config:
         return f"Config({self})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Config) and (self.all_kwargs(), self.pre_hook) == (other.all_kwargs(), other.pre_hook)
+        return isinstance(other, Config) and (self.all_kwargs(), self.pre_hook) == (
+            other.all_kwargs(),
+            other.pre_hook,
+        )
 
     def __hash__(self) -> int:
         return hash(frozenset(item for item in self.all_kwargs().items() if isinstance(item[1], int)))
@@ -153,7 +156,9 @@ class Autotuner(_Wrapper):
 
     def _settings(self, config: Config, kwargs: dict[str, Any]) -> dict[str, Any]:
         if clashes := sorted(kwargs.keys() & config.kwargs.keys()):
-            raise ValueError(f"{', '.join(clashes)} of {self.__name__} is set by the autotuner; do not pass it too")
+            raise ValueError(
+                f"{', '.join(clashes)} of {self.__name__} is set by the autotuner; do not pass it too"
+            )
         return {**kwargs, **config.all_kwargs()}
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
@@ -191,7 +196,9 @@ class Autotuner(_Wrapper):
             if not isinstance(kept, int):
                 raise TypeError(f"top_k must be an integer, or a fraction up to 1.0, not {kept!r}")
             if len(configs) > kept:
-                configs = sorted(configs, key=lambda c: model(**positional, **self._settings(c, kwargs)))[:kept]
+                configs = sorted(configs, key=lambda c: model(**positional, **self._settings(c, kwargs)))[
+                    :kept
+                ]
         return list(dict.fromkeys(configs))
 
 

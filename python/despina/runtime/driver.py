@@ -55,7 +55,12 @@ class _Driver:
         """The simulator has no clocks and no memory bus, and leaves those out."""
         if not _has_gpu():
             _, count, shared = _native.describe_simulator()
-            return {"max_shared_mem": shared, "max_num_regs": 65536, "multiprocessor_count": count, "warpSize": 32}
+            return {
+                "max_shared_mem": shared,
+                "max_num_regs": 65536,
+                "multiprocessor_count": count,
+                "warpSize": 32,
+            }
         gpu = _native.Gpu.get(self.get_current_device() if device is None else device)
         return {name: gpu.attribute(which) for name, which in _ATTRIBUTES.items()}
 
