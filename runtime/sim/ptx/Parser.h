@@ -1,0 +1,16 @@
+// Reads a PTX module: its declarations, scopes and operands. Each instruction goes straight to the
+// decoder, so there is no syntax tree.
+
+#pragma once
+
+#include "runtime/KernelInfo.h"
+#include "runtime/sim/Program.h"
+
+#include "llvm/Support/Error.h"
+
+namespace despina::sim {
+
+/// Decodes the entry that `kernel` names, and every `.func`. Other entries are skipped.
+llvm::Expected<Program> parseProgram(llvm::StringRef ptx, const KernelInfo &kernel);
+
+} // namespace despina::sim
