@@ -57,6 +57,7 @@ void addCastRules(Rules &rules);
 void addCheckRules(Rules &rules);
 void addControlFlowRules(Rules &rules);
 void addDotRules(Rules &rules);
+void addCopyRingRules(Rules &rules);
 void addGlobalMemoryRules(Rules &rules);
 void addMathRules(Rules &rules);
 void addMoveRules(Rules &rules);

@@ -97,6 +97,16 @@ unsigned SharedLayout::alignment() const {
   return panels->swizzleBytes > kVectorBytes ? 8 * kBankLineBytes : kBankLineBytes;
 }
 
+unsigned SharedLayout::runAlong(unsigned axis) const {
+  unsigned n = 0;
+  for (; n < indices.width(axis); ++n) {
+    auto touches = [&](uint32_t offset) { return offset >> n & 1; };
+    if (map(indices.bit(axis, n)) != 1u << n || llvm::count_if(map.bases(), touches) > 1)
+      break;
+  }
+  return 1u << n;
+}
+
 SharedLayout SharedLayout::seenFrom(const IndexSpace &other, const LinearMap &toThis) const {
   return {other, bytes, toThis.then(map)};
 }

@@ -61,6 +61,8 @@ public:
   /// Up to the last element, in whole 16-byte chunks. Padding beyond that takes no room.
   unsigned sizeInBytes() const;
   unsigned alignment() const;
+  /// The size of the aligned groups of consecutive elements along an axis that lie in order.
+  unsigned runAlong(unsigned axis) const;
 
   /// The same bytes under other indices, given the map from those to these. With
   /// `large.mapTo(space())`, it is the layout of a larger tile whose pieces are of this shape.

@@ -15,6 +15,8 @@ namespace despina {
 // On tiles with layouts.
 
 // Shared memory.
+#define GEN_PASS_DEF_PIPELINELOADS
+#define GEN_PASS_DEF_OVERLAPFETCHES
 #define GEN_PASS_DEF_ALLOCATESHARED
 #define GEN_PASS_DEF_PLACEBARRIERS
 
@@ -45,6 +47,8 @@ DESPINA_PASS(ChooseLayouts)
 // On tiles with layouts.
 
 // Shared memory.
+DESPINA_PASS(PipelineLoads)
+DESPINA_PASS(OverlapFetches)
 DESPINA_PASS(AllocateShared)
 DESPINA_PASS(PlaceBarriers)
 

@@ -102,6 +102,41 @@ def ChooseLayouts : TilePass<"choose-layouts"> {
 
 //===-- Shared memory -------------------------------------------------------------------------===//
 
+def PipelineLoads : TilePass<"pipeline-loads"> {
+  let summary = "Issues an innermost loop's loads some trips ahead of their uses";
+  let description = [{
+    A load can run ahead if the launch does not write its array, and its address and mask follow
+    from the induction variable, invariants and other such loads. On trips past the end of the loop
+    its mask is false, so any trip count is right.
+
+    A tile that would go through shared memory anyway, such as an operand of a dot, is copied into a
+    ring by `cp.async`, in the layout that its readers want. That takes one barrier a trip:
+
+        scf.for %k ... {                      %ring = tile.ring; copies for the first two trips
+          %x = tile.load %p(k)                scf.for %k ... {
+          %a = tile.convert %x        ==>       %slot = tile.await %ring
+          tile.dot %a, ...                      tile.copy_async %p(k + 2) to (tile.acquire %ring)
+        }                                       tile.dot (tile.fetch %slot), ...
+
+    The stages come from the loop or the launch, and are lowered to fit. Other large tiles take a
+    ring if the loop has a dot or its own `num_stages`; where each thread reads back its own copies,
+    that needs no barrier. Small tiles are loaded one trip ahead into registers. The first trips'
+    loads move up, ahead of the loop's invariants. `cp.async` needs aligned runs of four bytes.
+  }];
+}
+
+def OverlapFetches : TilePass<"overlap-fetches"> {
+  let summary = "Reads each step of an `mma.sync` product from its ring during the step before";
+  let description = [{
+    A dot whose two operands are all that its ring holds becomes one dot for each step along K. The
+    wait for the next slot moves up before the last step, and the loop carries the first:
+
+        await; fetch 0; dot 0; fetch 1; dot 1    ==>    fetch 1; dot 0; await; fetch 0'; dot 1
+
+    So the tensor cores have work while the warps meet at the barrier and the first reads return.
+  }];
+}
+
 def AllocateShared : TilePass<"allocate-shared"> {
   let summary = "Gives every buffer, ring and scratch space its place in shared memory";
   let description = [{

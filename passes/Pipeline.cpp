@@ -9,7 +9,8 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
-      "advance-pointers", "hoist", "fuse", "park-operands", "warpgroups",
+      "advance-pointers", "fuse",           "hoist",      "overlap-fetches",
+      "park-operands",    "pipeline-loads", "warpgroups",
   };
   return kNames;
 }

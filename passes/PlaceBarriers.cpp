@@ -85,11 +85,11 @@ private:
     }
     for (Value alias : aliasesOf(owner->getResult(0))) {
       for (Operation *user : alias.getUsers()) {
-        if (isa<tile::AwaitOp>(user))
+        if (isa<tile::AwaitOp>(user) && !owner->hasAttr(kPrivateRing))
           synchronizing.insert(user);
         else if (isa<tile::FetchOp, tile::WarpgroupDotOp, tile::DotWaitOp, tile::ReleaseOp>(user))
           touch(user, false);
-        else if (isa<tile::AcquireOp>(user))
+        else if (isa<tile::AcquireOp, tile::AwaitOp>(user))
           touch(user, true);
         else if (std::optional<Access> access = Access::of(user))
           touch(user, access->writes);
@@ -111,7 +111,8 @@ private:
     if (earlier.owner == later.owner) {
       // A ring's own steps order its slots, except that a slot is free only when all have left it.
       if (isa<tile::RingOp>(later.owner))
-        return isa<tile::ReleaseOp>(earlier.op) && isa<tile::AcquireOp>(later.op);
+        return isa<tile::ReleaseOp>(earlier.op) && isa<tile::AcquireOp>(later.op) &&
+               !later.owner->hasAttr(kPrivateRing);
       // Pointers into scratch memory are compared like any others.
       if (isa<tile::ScratchOp>(later.owner))
         return false;

@@ -11,6 +11,9 @@
 
 namespace despina {
 
+/// Unit, on a ring: each thread reads only what it copied, so the ring needs no barriers.
+constexpr llvm::StringLiteral kPrivateRing = "tile.private";
+
 struct Footprint {
   unsigned bytes = 0, alignment = 16;
   /// Whether the bytes are the op's scratch space, rather than something that its result names.

@@ -1,0 +1,208 @@
+#include "passes/pipelining/CopyRing.h"
+
+#include "passes/Moves.h"
+#include "passes/SharedPlacement.h"
+#include "passes/pipelining/LookAhead.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+/// The shortest copy that `cp.async` makes.
+static constexpr unsigned kLeastCopyBytes = 4;
+
+namespace {
+
+/// An op whose result could be read straight from a buffer that holds a loaded tile.
+struct Reader {
+  Operation *op;
+  /// From the indices of its result to those of the loaded tile.
+  LinearMap toLoaded;
+};
+
+/// The conversions of a tile and the fetches of its staged copies, through any permutations.
+void findReaders(Value tile, const LinearMap &toLoaded, SmallVectorImpl<Reader> &readers) {
+  for (Operation *user : tile.getUsers()) {
+    if (user->getBlock() != tile.getParentBlock() && !isa<FetchOp>(user))
+      continue;
+    if (isa<FetchOp>(user)) {
+      readers.push_back({user, toLoaded});
+    } else if (isa<StageOp>(user) && !feedsWarpgroupDot(user->getResult(0))) {
+      findReaders(user->getResult(0), toLoaded, readers);
+    } else if (isa<ConvertOp, PermuteOp>(user)) {
+      LinearMap map = IndexMap(user).affine()->map.then(toLoaded);
+      if (MovePlan::of(user).isFree())
+        findReaders(user->getResult(0), map, readers);
+      else
+        readers.push_back({user, map});
+    }
+  }
+}
+
+SmallVector<Reader> readersOf(LoadOp load) {
+  SmallVector<Reader> readers;
+  findReaders(load, LinearMap::onto(IndexSpace(shapeOf(load)).allBits()), readers);
+  return readers;
+}
+
+bool fillsWithZero(LoadOp load) {
+  Value other = load.getOther();
+  if (auto splat = other ? other.getDefiningOp<SplatOp>() : nullptr)
+    other = splat.getSource();
+  return !other || !load.getMask() || matchPattern(other, m_Zero()) ||
+         matchPattern(other, m_PosZeroFloat());
+}
+
+/// Each thread's vectors, with the lanes side by side.
+SharedLayout privateLayout(const Layout &layout, unsigned axis, unsigned run, unsigned bytes) {
+  uint32_t vector = (run - 1) << layout.space().shift(axis);
+  LinearMap order = LinearMap::onto(vector), threads = layout.threads();
+  LinearMap rest = LinearMap::onto(layout.registers().support() & ~vector), offsets;
+  for (uint32_t bit : llvm::concat<const uint32_t>(threads.bases(), rest.bases()))
+    order.append(bit);
+  for (unsigned bit = 0; bit < layout.space().bits(); ++bit)
+    offsets.append(*order.preimage(1u << bit));
+  return {layout.space(), bytes, offsets};
+}
+
+/// Makes a load's users read a buffer instead.
+void readFrom(Value buffer, const RingPassage &passage) {
+  LoadOp load = passage.load;
+  auto fetch = [&](Operation *at, Value source) {
+    OpBuilder builder(at);
+    auto op = FetchOp::create(builder, at->getLoc(), at->getResultTypes()[0], source);
+    if (at->hasAttr(attr::kFused) || llvm::all_of(at->getUsers(), llvm::IsaPred<DotOp>))
+      op->setAttr(attr::kFused, builder.getUnitAttr());
+    return op;
+  };
+
+  if (!fillsWithZero(load)) {
+    FetchOp copied = fetch(load, buffer);
+    copied->removeAttr(attr::kFused);
+    OpBuilder builder(load);
+    return load.replaceAllUsesWith(
+        arith::SelectOp::create(builder, load.getLoc(), load.getMask(), copied, load.getOther())
+            .getResult());
+  }
+
+  if (passage.isStaged) {
+    for (const auto &[op, toLoaded] : readersOf(load)) {
+      Type type = passage.shared.seenFrom(IndexSpace(shapeOf(op->getResult(0))), toLoaded)
+                      .bufferOf(getElementTypeOrSelf(load));
+      OpBuilder builder(op);
+      Value source = buffer;
+      if (type != buffer.getType())
+        source = TransposeBufferOp::create(builder, op->getLoc(), type, buffer);
+      op->replaceAllUsesWith(fetch(op, source));
+      op->erase();
+    }
+    for (Operation *user : load->getUsers())
+      if (isa<StageOp>(user) && user->getResultTypes()[0] == buffer.getType())
+        user->getResult(0).replaceAllUsesWith(buffer);
+  }
+  FetchOp own = fetch(load, buffer);
+  own->removeAttr(attr::kFused);
+  load->replaceAllUsesWith(own);
+}
+
+void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage> passages,
+          unsigned distance) {
+  FutureTrip trip(builder, loop, distance);
+  auto slot = AcquireOp::create(builder, loop.getLoc(), ring);
+  for (auto [passage, buffer] : llvm::zip(passages, slot.getBuffers())) {
+    LoadOp load = passage.load;
+    Value pointers = trip.valueOf(load.getPtr()), mask = trip.maskOf(load);
+    CopyAsyncOp::create(builder, load.getLoc(), pointers, mask, buffer, load.getCache(),
+                        load.getEviction(), load.getAxis(), load.getSpan(), passage.run,
+                        passage.run);
+  }
+  CommitOp::create(builder, loop.getLoc(), ring);
+}
+
+} // namespace
+
+std::optional<RingPassage> RingPassage::of(LoadOp load) {
+  if (!isTile(load) || isa<PointerType>(getElementTypeOrSelf(load)) ||
+      getElementTypeOrSelf(load).isInteger(1))
+    return std::nullopt;
+  Layout layout = layoutOf(load);
+  unsigned axis = load.getAxis(), bytes = elementBytes(load.getType());
+  unsigned run = std::min({load.getRun(), load.getMask() ? load.getMaskRun() : load.getRun(),
+                           layout.runAlong(axis), kVectorBytes / bytes});
+  run = std::gcd(run, unsigned(shapeOf(load)[axis]));
+  if (run * bytes < kLeastCopyBytes)
+    return std::nullopt;
+
+  SmallVector<Layout> readers;
+  if (fillsWithZero(load)) {
+    for (Operation *user : load->getUsers())
+      if (auto stage = dyn_cast<StageOp>(user); stage && feedsWarpgroupDot(stage))
+        if (SharedLayout shared(stage.getType()); shared.runAlong(axis) >= run)
+          return RingPassage{load, shared, run, true, false};
+    for (const auto &[op, toLoaded] : readersOf(load))
+      readers.push_back(layoutOf(op->getResult(0)).renumber(layout.space(), toLoaded));
+  }
+  bool isStaged = !readers.empty();
+  if (!isStaged && run * bytes == kVectorBytes && !layout.threads().ignoredBits())
+    return RingPassage{load, privateLayout(layout, axis, run, bytes), run, false, true};
+  if (!isStaged)
+    readers.push_back(layout);
+  return RingPassage{load, SharedLayout::forCopies(layout, axis, run, readers, bytes), run,
+                     isStaged, false};
+}
+
+unsigned despina::routeThroughRing(scf::ForOp loop, ArrayRef<RingPassage> passages,
+                                   unsigned stages) {
+  Location loc = loop.getLoc();
+  OpBuilder builder(loop);
+  bool isPrivate = llvm::all_of(passages, [](const RingPassage &p) { return p.isPrivate; });
+  auto buffers = llvm::map_to_vector(passages, [](RingPassage passage) {
+    return passage.shared.bufferOf(getElementTypeOrSelf(passage.load));
+  });
+  // The registers are the last stage of a private ring: a slot is read whole and refilled at once.
+  auto ringOf = [&](unsigned count) {
+    return RingType::get(loop.getContext(), count - isPrivate, buffers);
+  };
+  auto ring = RingOp::create(builder, loc, ringOf(stages));
+  if (isPrivate)
+    ring->setAttr(kPrivateRing, builder.getUnitAttr());
+  issueEarly(ring, loop);
+
+  builder.setInsertionPointToStart(loop.getBody());
+  auto slot = AwaitOp::create(builder, loc, ring.getResult());
+  for (auto [passage, buffer] : llvm::zip(passages, slot.getBuffers()))
+    readFrom(buffer, passage);
+  builder.setInsertionPoint(loop.getBody()->getTerminator());
+  auto release = ReleaseOp::create(builder, loc, ring);
+  // The copies of trips past the end must land before the bytes serve anything else.
+  builder.setInsertionPointAfter(loop);
+  AwaitOp::create(builder, loc, ring.getResult());
+
+  // The loads stay until their addresses have been copied, but what staged them goes now.
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*loop.getBody())))
+    if (isa<StageOp, FetchOp, ConvertOp, PermuteOp>(op) && op.use_empty())
+      op.erase();
+  auto module = loop->getParentOfType<ModuleOp>();
+  unsigned room = KernelOptions::of(module).target.maxSharedBytes();
+  while (stages > 1u + isPrivate && SharedPlacement(module).peakDuring(loop) > room)
+    ring.getResult().setType(ringOf(--stages));
+
+  // A warpgroup product may be left running through the next trip, and holds its slot that long.
+  unsigned ahead = stages - 1 - (stages > 2 && feedsWarpgroupDot(ring));
+  slot.setPending(std::max(ahead, 1u) - 1);
+  ring->moveBefore(loop);
+  builder.setInsertionPoint(loop);
+  for (unsigned distance = 0; distance < ahead; ++distance)
+    fill(builder, ring, loop, passages, distance);
+  issueEarly(ring, loop);
+
+  Operation *last = slot;
+  if (isPrivate) {
+    for (Operation *fetch : llvm::to_vector(slot->getUsers()))
+      fetch->moveAfter(std::exchange(last, fetch));
+    release->moveAfter(std::exchange(last, release));
+  }
+  ahead ? builder.setInsertionPointAfter(last) : builder.setInsertionPoint(slot);
+  fill(builder, ring, loop, passages, ahead);
+  return stages;
+}

@@ -1,0 +1,131 @@
+// The pipeline-loads pass: chooses which loads run ahead, and by which way. See Passes.td.
+
+#include "passes/Remarks.h"
+#include "passes/SharedPlacement.h"
+#include "passes/pipelining/CopyRing.h"
+#include "passes/pipelining/LookAhead.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+/// The registers that a loop gives to the next trip's loads.
+static constexpr unsigned kPrefetchWords = 16;
+
+static unsigned wordsOf(LoadOp load) {
+  unsigned elements = isTile(load) ? layoutOf(load).numLiveRegisters() : 1;
+  return llvm::divideCeil(elements * elementBytes(load.getType()), kBankBytes);
+}
+
+static bool variesWithTrip(LoadOp load, scf::ForOp loop) {
+  return !llvm::all_of(load->getOperands(),
+                       [&](Value v) { return loop.isDefinedOutsideOfLoop(v); });
+}
+
+/// Each trip uses what the trip before it loaded.
+static void prefetch(scf::ForOp loop, ArrayRef<LoadOp> loads) {
+  IRRewriter rewriter(loop);
+  Operation *first = arith::ConstantOp::create(rewriter, loop.getLoc(), rewriter.getBoolAttr(true));
+  auto loadAll = [&](unsigned distance) {
+    FutureTrip trip(rewriter, loop, distance);
+    return llvm::map_to_vector(loads, [&](LoadOp load) { return trip.valueOf(load); });
+  };
+  SmallVector<Value> initial = loadAll(0);
+  issueEarly(first, loop);
+  first->erase();
+
+  rewriter.setInsertionPointToStart(loop.getBody());
+  SmallVector<Value> next = loadAll(1);
+  auto carry = [&](OpBuilder &, Location, ArrayRef<BlockArgument> current) {
+    for (auto [load, value] : llvm::zip(loads, current))
+      rewriter.replaceAllOpUsesWith(load, value);
+    return next;
+  };
+  eraseDeadOps(
+      cast<scf::ForOp>(*loop.replaceWithAdditionalYields(rewriter, initial, false, carry)));
+}
+
+static void pipeline(scf::ForOp loop, const KernelOptions &options) {
+  auto asked = loop->getAttrOfType<IntegerAttr>(attr::kNumStages);
+  int64_t stages = asked ? asked.getInt() : options.numStages;
+  if (std::optional<APInt> trips = loop.getStaticTripCount())
+    stages = trips->ule(1) ? 1 : std::min<int64_t>(stages, trips->getLimitedValue(stages) + 1);
+  if (stages < 2)
+    return;
+
+  SmallVector<LoadOp> loads;
+  for (LoadOp load : loop.getOps<LoadOp>()) {
+    if (!variesWithTrip(load, loop))
+      continue;
+    if (StringRef obstacle = obstacleToLookingAhead(load, loop); obstacle.empty())
+      loads.push_back(load);
+    else if (isTile(load))
+      despina::remark(load) << "not pipelined: " << obstacle;
+  }
+
+  // A tile that is bound for shared memory anyway always takes the ring. Other large ones do where
+  // products keep occupancy low, or the user asks; small ones wait in registers.
+  bool multiplies = llvm::any_of(*loop.getBody(), llvm::IsaPred<DotOp, WarpgroupDotOp>);
+  auto module = loop->getParentOfType<ModuleOp>();
+  unsigned room =
+      options.target.maxSharedBytes() -
+      std::min(options.target.maxSharedBytes(), SharedPlacement(module).peakDuring(loop));
+  SmallVector<RingPassage> copied;
+  SmallVector<LoadOp> prefetched;
+  unsigned words = 0;
+  for (LoadOp load : loads) {
+    std::optional<RingPassage> passage = RingPassage::of(load);
+    bool fitsRegisters = words + wordsOf(load) <= kPrefetchWords;
+    if (passage && passage->isStaged) {
+      copied.push_back(*passage);
+    } else if (passage && (asked || multiplies) && wordsOf(load) > kPrefetchWords / 4 &&
+               2 * passage->shared.sizeInBytes() <= room) {
+      room -= 2 * passage->shared.sizeInBytes();
+      copied.push_back(*passage);
+    } else if (fitsRegisters) {
+      words += wordsOf(load);
+      prefetched.push_back(load);
+    } else {
+      despina::remark(load) << "not pipelined: it is too large to wait in registers"
+                            << (passage ? "" : ", and not aligned to 4 bytes for cp.async");
+    }
+  }
+
+  if (!copied.empty()) {
+    unsigned fitted = routeThroughRing(loop, copied, stages);
+    for (RingPassage &passage : copied)
+      despina::remark(passage.load)
+          << "pipelined with " << passage.run * passage.shared.elementBytes()
+          << "-byte cp.async in " << fitted << (fitted == 1 ? " stage" : " stages")
+          << (fitted < stages ? ", as shared memory has no room for more" : "");
+  }
+  // A load that only served another's address has run ahead with it.
+  DenseSet<Operation *> wanted(prefetched.begin(), prefetched.end());
+  eraseDeadOps(loop);
+  prefetched = llvm::filter_to_vector(loop.getOps<LoadOp>(),
+                                      [&](LoadOp load) { return wanted.contains(load); });
+  for (LoadOp load : prefetched)
+    despina::remark(load) << "loaded one trip ahead, into registers";
+  if (!prefetched.empty())
+    prefetch(loop, prefetched);
+}
+
+namespace despina {
+
+LogicalResult runPipelineLoads(ModuleOp module) {
+  KernelOptions options = KernelOptions::of(module);
+  SmallVector<scf::ForOp> innermost;
+  module.walk([&](scf::ForOp loop) {
+    auto isLoop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
+    if (!loop.getBody()->walk(isLoop).wasInterrupted())
+      innermost.push_back(loop);
+  });
+  for (scf::ForOp loop : innermost) {
+    auto specialize = loop->getParentOfType<SpecializeOp>();
+    if (!specialize || specialize.getConsumer().isAncestor(loop->getParentRegion()))
+      pipeline(loop, options);
+  }
+  return success();
+}
+
+} // namespace despina
