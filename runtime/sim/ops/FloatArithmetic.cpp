@@ -113,14 +113,14 @@ static double fuseForNarrowing(double a, double b, double c) {
   return std::nextafter(sum, error > 0 ? INFINITY : -INFINITY);
 }
 
-/// Without the processor's own instruction, this is a call of the C library for each lane.
-DESPINA_SIM_VECTORIZED static void fuseLanes(const Warp &warp, LaneMask lanes, Register result,
-                                             std::array<Register, 3> sources) {
-  LaneReader<float> a(warp, sources[0]), b(warp, sources[1]), c(warp, sources[2]);
-  std::array<float, warpSize> values = {};
+/// Without the processor's own instruction, this is a call of the C library for each lane. It takes
+/// bare rows because Clang 22 fails to emit the inline constructors that a cloned function calls.
+DESPINA_SIM_VECTORIZED static void fuseLanes(const uint32_t *a, const uint32_t *b,
+                                             const uint32_t *c, float *__restrict values) {
   for (unsigned lane = 0; lane < warpSize; ++lane)
-    values[lane] = canonical(__builtin_fmaf(a[lane], b[lane], c[lane]));
-  writeLanes<float>(warp, result, lanes, [&](unsigned lane) { return values[lane]; });
+    values[lane] =
+        canonical(__builtin_fmaf(std::bit_cast<float>(a[lane]), std::bit_cast<float>(b[lane]),
+                                 std::bit_cast<float>(c[lane])));
 }
 
 static void decodeFusedMultiplyAdd(Decoder &d) {
@@ -128,8 +128,12 @@ static void decodeFusedMultiplyAdd(Decoder &d) {
   d.info.flops *= 2;
   if (form.isPlain(formatF32)) {
     Register result = d.result(form.type);
-    std::array sources = {d.source(form.type), d.source(form.type), d.source(form.type)};
-    d.emit([=](Warp &warp, LaneMask lanes) { fuseLanes(warp, lanes, result, sources); });
+    Register a = d.source(form.type), b = d.source(form.type), c = d.source(form.type);
+    d.emit([=](Warp &warp, LaneMask lanes) {
+      std::array<float, warpSize> values = {};
+      fuseLanes(warp.row<uint32_t>(a), warp.row<uint32_t>(b), warp.row<uint32_t>(c), values.data());
+      writeLanes<float>(warp, result, lanes, [&](unsigned lane) { return values[lane]; });
+    });
   } else if (form.type.is(formatF64) || form.rounding != Rounding::NearestEven) {
     emitInDouble(d, form, 3, [](double a, double b, double c) { return std::fma(a, b, c); });
   } else {
