@@ -3,7 +3,7 @@
 #include "ir/Dialect.h"
 #include "ir/Options.h"
 #include "passes/Affine.h"
-#include "passes/Invariance.h"
+#include "passes/Loops.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -38,7 +38,6 @@ private:
   Value sumOfSteps();
   Value moved(Value offset);
   Value tripsBefore(Value position);
-  Value tripCount();
   void useClosedForm(Value perTrip, Value perUnit);
   void carryOffset();
 
@@ -126,17 +125,6 @@ Value Advance::tripsBefore(Value position) {
   return builder.createOrFold<arith::DivUIOp>(distance, loop.getStep());
 }
 
-Value Advance::tripCount() {
-  Type counter = loop.getStep().getType();
-  Value zero = arith::ConstantIntOp::create(builder, counter, 0);
-  Value one = arith::ConstantIntOp::create(builder, counter, 1);
-  Value last = tripsBefore(builder.createOrFold<arith::SubIOp>(loop.getUpperBound(), one));
-  Value runs = builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, loop.getLowerBound(),
-                                                   loop.getUpperBound());
-  return builder.createOrFold<arith::SelectOp>(runs, builder.createOrFold<arith::AddIOp>(last, one),
-                                               zero);
-}
-
 /// `perUnit`, if given, is the move for each unit by which the induction variable grows. It makes
 /// the value affine in the very variable that the loop's masks are written in.
 void Advance::useClosedForm(Value perTrip, Value perUnit) {
@@ -145,7 +133,8 @@ void Advance::useClosedForm(Value perTrip, Value perUnit) {
   };
   if (!loop.getResult(index).use_empty()) {
     builder.setInsertionPointAfter(loop);
-    loop.getResult(index).replaceAllUsesWith(times(resize(tripCount(), false), perTrip));
+    loop.getResult(index).replaceAllUsesWith(
+        times(resize(tripCountOf(builder, loop), false), perTrip));
   }
   builder.setInsertionPointToStart(loop.getBody());
   Value position = loop.getInductionVar();

@@ -3,6 +3,8 @@
 #include "ir/Dialect.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
+#include "passes/Junction.h"
+#include "passes/Loops.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -36,22 +38,10 @@ static bool leadsToMemory(Value value) {
 
 /// The values from which some pointers are made. Empty if they are not made from pointers.
 static SmallVector<Value> sourcesOf(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
-  unsigned index = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
-
-  if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    index -= argument ? 1 : 0;
-    return {loop.getInitArgs()[index], loop.getYieldedValues()[index]};
-  }
-  if (auto loop = dyn_cast<scf::WhileOp>(op)) {
-    if (argument && argument.getOwner() == loop.getBeforeBody())
-      return {loop.getInits()[index], loop.getYieldOp().getOperand(index)};
-    return {loop.getConditionOp().getArgs()[index]};
-  }
-  if (auto branch = dyn_cast<scf::IfOp>(op))
-    return {branch.thenYield().getOperand(index), branch.elseYield().getOperand(index)};
-  if (argument || op->getNumRegions() || isa<InlineAsmOp, ExternOp>(op) || Access::of(op))
+  if (std::optional<Junction> junction = Junction::of(value))
+    return llvm::map_to_vector(junction->sources, [](OpOperand *use) { return use->get(); });
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumRegions() || isa<InlineAsmOp, ExternOp>(op) || Access::of(op))
     return {};
   return llvm::filter_to_vector(op->getOperands(), leadsToMemory);
 }
@@ -184,14 +174,14 @@ static std::optional<Polynomial> inTrips(const Polynomial &polynomial, AffineAna
     symbols.insert_range(term.symbols);
   SmallVector<scf::ForOp> loops;
   for (Value symbol : symbols)
-    if (scf::ForOp loop = scf::getForInductionVarOwner(symbol))
+    if (scf::ForOp loop = loopCountedBy(symbol))
       loops.push_back(loop);
 
   Polynomial result = polynomial;
   for (scf::ForOp loop : loops) {
     Polynomial lower = affine.polynomialOf(loop.getLowerBound());
     Polynomial step = affine.polynomialOf(loop.getStep());
-    auto isPlain = [](Value symbol) { return !scf::getForInductionVarOwner(symbol); };
+    auto isPlain = [](Value symbol) { return !loopCountedBy(symbol); };
     if (!lower.allSymbols(isPlain) || !step.allSymbols(isPlain))
       return std::nullopt;
     result = result.substitute(loop.getInductionVar(),

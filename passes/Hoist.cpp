@@ -4,7 +4,7 @@
 #include "ir/Layout.h"
 #include "ir/Options.h"
 #include "passes/Aliasing.h"
-#include "passes/Invariance.h"
+#include "passes/Loops.h"
 #include "passes/Ranges.h"
 #include "passes/Remarks.h"
 

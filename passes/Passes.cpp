@@ -7,6 +7,11 @@ namespace despina {
 #define GEN_PASS_DEF_ADVANCEPOINTERS
 #define GEN_PASS_DEF_HOIST
 #define GEN_PASS_DEF_ANALYZEACCESSES
+#define GEN_PASS_DEF_WIDENOFFSETS
+#define GEN_PASS_DEF_FLATTENGRID
+#define GEN_PASS_DEF_UNROLL
+#define GEN_PASS_DEF_BOUNDDIVISIONS
+#define GEN_PASS_DEF_DIVIDEBYINVARIANTS
 
 // Dots, pipelines and layouts.
 #define GEN_PASS_DEF_SPLITDOTS
@@ -39,6 +44,11 @@ DESPINA_PASS(Simplify)
 DESPINA_PASS(AdvancePointers)
 DESPINA_PASS(Hoist)
 DESPINA_PASS(AnalyzeAccesses)
+DESPINA_PASS(WidenOffsets)
+DESPINA_PASS(FlattenGrid)
+DESPINA_PASS(Unroll)
+DESPINA_PASS(BoundDivisions)
+DESPINA_PASS(DivideByInvariants)
 
 // Dots, pipelines and layouts.
 DESPINA_PASS(SplitDots)

@@ -6,6 +6,30 @@ class TilePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
 //===-- On tiles without layouts --------------------------------------------------------------===//
 
+def WidenOffsets : TilePass<"widen-offsets"> {
+  let summary = "Computes addresses and their masks in 64 bits";
+  let description = [{
+    It runs when a launch has an array of more than 2^31 elements.
+
+        at = pid * 1024 + arange(0, 1024)       at = i64(pid) * 1024 + i64(arange(0, 1024))
+        store(out + at, at, at < n)       =>    store(out + at, i32(at), at < n)
+
+    It follows signed `+`, `-`, `*`, `//`, `%`, `min`, `max` and `where` back from each offset and
+    each comparison in a mask, through loops and branches. It stops at loads, bitwise operations,
+    explicit casts and unsigned arithmetic. Other quotients, extremes and comparisons of a widened
+    value see all of its bits; any other user sees the low 32.
+  }];
+}
+
+def FlattenGrid : TilePass<"flatten-grid"> {
+  let summary = "Recovers the program's ids from its block's number";
+  let description = [{
+    It runs when the grid is too large for the hardware's y or z axis, and the launch is then flat.
+
+        program_id(1)    =>    block_id // num_programs(0) % num_programs(1)
+  }];
+}
+
 def Simplify : TilePass<"simplify"> {
   let summary = "Folds, common subexpressions and dead code";
   let description = [{
@@ -34,6 +58,30 @@ def AdvancePointers : TilePass<"advance-pointers"> {
   }];
 }
 
+def Unroll : TilePass<"unroll"> {
+  let summary = "Unrolls the loops that have a `loop_unroll_factor`";
+  let description = [{
+        for i in range(0, n):     =>     for i in range(0, n // 2 * 2, 2): f(i); f(i + 1)
+            f(i)                         for i in range(n // 2 * 2, n): f(i)
+
+    The factor is lowered if the body would pass 8,192 ops.
+  }];
+}
+
+def BoundDivisions : TilePass<"bound-divisions"> {
+  let summary = "Makes divisions unsigned where no operand can be negative";
+  let description = [{
+        (pid * 128 + arange(0, 128)) % N     =>     require(N >= 0)
+                                                    require(num_programs(0) * 128 <= 2^31)
+                                                    remui(pid * 128 + arange(0, 128), N)
+
+    A remainder of negative values breaks a run of consecutive addresses, so this is what lets such
+    an access be wide. Ranges prove it where they can. Otherwise, for tiles, the host checks
+    interval bounds at each launch (passes/LaunchBounds.h). Loaded values and differences of
+    varying values have no bounds, and stay signed.
+  }];
+}
+
 def Hoist : TilePass<"hoist"> {
   let summary = "Moves invariant computations and loads out of loops";
   let description = [{
@@ -56,6 +104,16 @@ def AnalyzeAccesses : TilePass<"analyze-accesses"> {
     passes/Regularity.h describes the analysis. `mask_run` divides the extent even when there is no
     mask, so a group is never part padding. Where no axis is contiguous, `axis` is a guess at the
     one with the smallest stride.
+  }];
+}
+
+def DivideByInvariants : TilePass<"divide-by-invariants"> {
+  let summary = "Divides by a launch invariant with a reciprocal that the host computes";
+  let description = [{
+        p % n     =>     p - tile.invariant_div(p, n) * n
+
+    Only 32-bit signed divisions by something other than a constant are rewritten. A remainder is
+    then no longer recognizable, so this runs after the passes that read addresses.
   }];
 }
 

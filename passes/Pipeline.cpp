@@ -23,13 +23,21 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   };
 
   // What the program computes.
+  if (options.wideOffsets)
+    always(createWidenOffsets());
   always(createSimplify());
   optional(createAdvancePointers());
+  optional(createUnroll());
+  optional(createBoundDivisions());
+  if (options.flatGrid)
+    always(createFlattenGrid());
   always(createSimplify());
   always(createSplitDots());
   optional(createHoist());
   always(createCSEPass());
   always(createAnalyzeAccesses());
+  optional(createDivideByInvariants());
+  always(createCSEPass());
 
   // Which units compute it, and where its tiles live.
   always(createChooseLayouts());

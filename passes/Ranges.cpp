@@ -2,6 +2,7 @@
 
 #include "ir/Dialect.h"
 #include "ir/Options.h"
+#include "passes/Loops.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -37,7 +38,7 @@ SmallVector<Operation *> despina::assumedUsers(Value value) {
 
 ConstantRange Ranges::derive(Value value, unsigned width) {
   ConstantRange full = ConstantRange::getFull(width);
-  if (scf::ForOp loop = scf::getForInductionVarOwner(value); loop && !loop.getUnsignedCmp())
+  if (scf::ForOp loop = loopCountedBy(value); loop && !loop.getUnsignedCmp())
     return ConstantRange::makeAllowedICmpRegion(llvm::CmpInst::ICMP_SGE, of(loop.getLowerBound()))
         .intersectWith(
             ConstantRange::makeAllowedICmpRegion(llvm::CmpInst::ICMP_SLT, of(loop.getUpperBound())),

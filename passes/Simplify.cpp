@@ -2,6 +2,7 @@
 
 #include "ir/Dialect.h"
 #include "ir/Options.h"
+#include "passes/Junction.h"
 #include "passes/Ranges.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -192,19 +193,11 @@ static void cutDeadCycles(func::FuncOp kernel) {
   });
   for (size_t next = 0; next < live.size(); ++next) {
     Value value = live[next];
-    auto argument = dyn_cast<BlockArgument>(value);
-    Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
-    if (auto loop = dyn_cast<scf::ForOp>(op); loop && value != loop.getInductionVar()) {
-      unsigned index =
-          argument ? argument.getArgNumber() - 1 : cast<OpResult>(value).getResultNumber();
-      live.insert(loop.getRegionIterArg(index));
-      live.insert(loop.getInitArgs()[index]);
-      live.insert(loop.getYieldedValues()[index]);
-    } else if (isa<scf::IfOp>(op)) {
-      for (Region &region : op->getRegions())
-        live.insert(
-            region.front().getTerminator()->getOperand(cast<OpResult>(value).getResultNumber()));
-    } else if (!argument) {
+    if (std::optional<Junction> junction = Junction::of(value)) {
+      live.insert_range(junction->values);
+      for (OpOperand *source : junction->sources)
+        live.insert(source->get());
+    } else if (Operation *op = value.getDefiningOp()) {
       live.insert_range(op->getOperands());
     }
   }

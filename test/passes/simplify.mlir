@@ -70,3 +70,21 @@ func.func @masks_and_cycles(%x: !p, %n: i32) {
   tile.store %at, %v if %mostly : tensor<64x!p>
   return
 }
+
+// -----
+
+// The loop's bounds limit its induction variable, and say nothing of what it carries.
+// CHECK-LABEL: @carried
+// CHECK: %[[SMALL:.*]] = arith.cmpi slt
+// CHECK: tile.store %{{.*}} if %[[SMALL]]
+func.func @carried(%x: !tile.ptr<i32>, %n: i32) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %eight = arith.constant 8 : i32
+  %last = scf.for %k = %zero to %eight step %one iter_args(%v = %n) -> i32 : i32 {
+    %small = arith.cmpi slt, %v, %eight : i32
+    tile.store %x, %k if %small : !tile.ptr<i32>
+    scf.yield %k : i32
+  }
+  return
+}

@@ -1,10 +1,17 @@
-// Whether an op may run where the program would not have run it, such as before its loop.
+// What the passes that rewrite loops share: counting trips, and moving ops out.
 
 #pragma once
 
-#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace despina {
+
+/// The loop whose induction variable this is, if any. `scf::getForInductionVarOwner` also takes a
+/// carried value for one.
+mlir::scf::ForOp loopCountedBy(mlir::Value value);
+
+/// How many trips a loop makes, as an unsigned number of its induction variable's type.
+mlir::Value tripCountOf(mlir::OpBuilder &builder, mlir::scf::ForOp loop);
 
 /// Whether an op has no effect and is defined for all operands: not a division by a variable, not
 /// a gather, and not a promise, which may hold only where it stands.

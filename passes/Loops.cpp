@@ -1,4 +1,4 @@
-#include "passes/Invariance.h"
+#include "passes/Loops.h"
 
 #include "ir/Dialect.h"
 
@@ -6,6 +6,24 @@
 
 using namespace mlir;
 using namespace despina::tile;
+
+scf::ForOp despina::loopCountedBy(Value value) {
+  scf::ForOp loop = scf::getForInductionVarOwner(value);
+  return loop && loop.getInductionVar() == value ? loop : nullptr;
+}
+
+Value despina::tripCountOf(OpBuilder &builder, scf::ForOp loop) {
+  Location loc = loop.getLoc();
+  Value lower = loop.getLowerBound(), upper = loop.getUpperBound();
+  Value zero = arith::ConstantIntOp::create(builder, loc, lower.getType(), 0);
+  Value one = arith::ConstantIntOp::create(builder, loc, lower.getType(), 1);
+  Value length = builder.createOrFold<arith::SubIOp>(loc, upper, lower);
+  Value last = builder.createOrFold<arith::DivUIOp>(
+      loc, builder.createOrFold<arith::SubIOp>(loc, length, one), loop.getStep());
+  Value runs = builder.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::slt, lower, upper);
+  return builder.createOrFold<arith::SelectOp>(
+      loc, runs, builder.createOrFold<arith::AddIOp>(loc, last, one), zero);
+}
 
 bool despina::canRunAnywhere(Operation *op) {
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op)) {

@@ -1,0 +1,17 @@
+# RUN: despina-opt %s --signature "*i32, i32" --passes unroll,simplify | FileCheck %s
+import despina
+import despina.language as tl
+
+
+# CHECK: scf.for {{.*}} to %[[END:[^ ]*]] step %c3_i32
+# CHECK-COUNT-3: tile.store
+# CHECK-NEXT: }
+# CHECK: scf.for %{{.*}} = %[[END]] to %arg1 step %c1_i32
+# CHECK: scf.for {{.*}} step %c1_i32
+# CHECK-NOT: scf.for
+@despina.jit
+def kernel(out, n):
+    for i in tl.range(n, loop_unroll_factor=3):
+        tl.store(out + i, i)
+    for i in range(n):
+        tl.store(out + i, n)
