@@ -119,6 +119,13 @@ public:
   /// same owner and name give the same variable. It ends up in a register.
   llvm::Value *variable(mlir::Value owner, llvm::StringRef name);
 
+  //===-- The entry (Entry.cpp) ---------------------------------------------------------------===//
+
+  /// Gives the entry an LLVM attribute, such as "nvvm.minctasm".
+  void setEntryAttribute(llvm::StringRef name, std::string value) {
+    entryAttributes[name.str()] = std::move(value);
+  }
+
   /// The value of a parameter that the host computes: an i64 for an integer or a reciprocal, a
   /// global pointer for scratch memory, and the generic address of a tensor map.
   llvm::Value *derived(const DerivedParam &parameter);
@@ -181,6 +188,10 @@ public:
   /// byte, and a 64-bit element two words.
   Elements pack(llvm::ArrayRef<llvm::Value *> elements);
   Elements unpack(llvm::ArrayRef<llvm::Value *> words, llvm::Type *type, unsigned count);
+  /// A vector that starts with these elements, then has zeros.
+  llvm::Value *vectorOf(llvm::ArrayRef<llvm::Value *> elements, unsigned size);
+  /// The same bits as another type of the same size.
+  llvm::Value *reinterpret(llvm::Value *value, llvm::Type *type);
   /// The size in memory of an element of this type.
   unsigned bytesOf(llvm::Type *type) const;
 
@@ -195,6 +206,17 @@ public:
   /// One `Ordered` instruction with no results, under a predicate unless that is null or true.
   void ptxIf(llvm::Value *predicate, const llvm::Twine &text,
              llvm::ArrayRef<llvm::Value *> operands = {});
+  /// The same with results, which are `otherwise` where the predicate is false.
+  Elements ptxIf(llvm::Value *predicate, const llvm::Twine &text,
+                 llvm::ArrayRef<llvm::Type *> results, llvm::ArrayRef<llvm::Value *> operands,
+                 llvm::ArrayRef<llvm::Value *> otherwise);
+  /// Inline PTX with LLVM's constraints spelt out.
+  Elements callAssembly(llvm::StringRef text, llvm::StringRef constraints,
+                        llvm::ArrayRef<llvm::Type *> results,
+                        llvm::ArrayRef<llvm::Value *> operands, Effects effects);
+  /// The type of a call with these operands. Several results make a structure.
+  llvm::FunctionType *signatureOf(llvm::ArrayRef<llvm::Type *> results,
+                                  llvm::ArrayRef<llvm::Value *> operands);
   /// `{$2, $3, $4}` for a `first` of 2 and a `count` of 3.
   static std::string operandList(unsigned first, unsigned count);
 
@@ -229,6 +251,7 @@ private:
   llvm::Function *body = nullptr;
   llvm::SmallVector<llvm::Instruction *> parameters; ///< Stand-ins for the entry's.
   Elements derivedValues;
+  std::map<std::string, std::string> entryAttributes;
   mlir::Operation *current = nullptr; ///< The op whose rule is running.
 
   llvm::DenseMap<mlir::Type, std::unique_ptr<Shape>> shapes;
@@ -237,6 +260,7 @@ private:
 
   llvm::Value *thread = nullptr, *lane = nullptr, *warp = nullptr;
   std::map<std::pair<llvm::Value *, llvm::SmallVector<uint32_t>>, llvm::Value *> applied;
+  llvm::DenseMap<std::pair<llvm::Value *, int64_t>, llvm::Value *> comparisons;
   std::map<std::pair<void *, std::string>, llvm::Value *> variables;
 };
 

@@ -1,6 +1,7 @@
 #include "passes/Scratch.h"
 
 #include "ir/Dialect.h"
+#include "passes/Exchanges.h"
 #include "passes/Moves.h"
 
 using namespace mlir;
@@ -9,6 +10,5 @@ using namespace despina;
 unsigned despina::scratchBytes(Operation *op) {
   if (isMove(op))
     return MovePlan::of(op).scratchBytes;
-  return TypeSwitch<Operation *, unsigned>(op) //
-      .Default(0u);
+  return exchangeBytes(op);
 }

@@ -1,0 +1,239 @@
+// The `arith` dialect, but for its constants and casts.
+
+#include "codegen/Elementwise.h"
+#include "passes/HostExprs.h"
+
+#include "llvm/IR/IntrinsicsNVPTX.h"
+
+using namespace mlir;
+using namespace despina;
+namespace Intrinsic = llvm::Intrinsic;
+using Operands = ArrayRef<llvm::Value *>;
+
+//===-- Integers ------------------------------------------------------------------------------===//
+
+static llvm::Value *emitAddI(Emitter &e, arith::AddIOp op, unsigned reg) {
+  Sum a(e.element(op.getLhs(), reg)), b(e.element(op.getRhs(), reg));
+  llvm::Value *variable = a.variable ? a.variable : b.variable;
+  if (a.variable && b.variable)
+    variable = e.CreateAdd(a.variable, b.variable);
+  return Sum(variable, a.constant + b.constant).emit(e);
+}
+
+static llvm::Value *emitSubI(Emitter &e, arith::SubIOp op, unsigned reg) {
+  Sum a(e.element(op.getLhs(), reg)), b(e.element(op.getRhs(), reg));
+  llvm::Value *variable = a.variable;
+  if (b.variable)
+    variable = a.variable ? e.CreateSub(a.variable, b.variable) : e.CreateNeg(b.variable);
+  return Sum(variable, a.constant - b.constant).emit(e);
+}
+
+static llvm::Value *scale(Emitter &e, const Sum &sum, const APInt &factor) {
+  llvm::Value *variable = sum.variable;
+  if (variable && !factor.isOne())
+    variable = factor.isPowerOf2() ? e.CreateShl(variable, factor.logBase2())
+                                   : e.CreateMul(variable, e.getInt(factor));
+  return Sum(variable, sum.constant * factor).emit(e);
+}
+
+static llvm::Value *emitMulI(Emitter &e, arith::MulIOp op, unsigned reg) {
+  Elements x = operandsAt(e, op, reg);
+  Sum a(x[0]), b(x[1]);
+  if (a.variable && b.variable)
+    return e.CreateMul(x[0], x[1]);
+  return a.variable ? scale(e, a, b.constant) : scale(e, b, a.constant);
+}
+
+/// The hardware treats a shift past the width as one by the width; to LLVM it is poison.
+static llvm::Value *emitShift(Emitter &e, Operation *op, unsigned reg) {
+  Elements x = operandsAt(e, op, reg);
+  unsigned bits = x[0]->getType()->getIntegerBitWidth();
+  auto *known = dyn_cast<llvm::ConstantInt>(x[1]);
+  bool isPast = known && known->uge(bits);
+  if (isa<arith::ShRSIOp>(op))
+    return isPast ? e.CreateAShr(x[0], bits - 1) : e.CreateAShr(x[0], x[1]);
+  if (isPast)
+    return e.getIntN(bits, 0);
+  if (isa<arith::ShRUIOp>(op))
+    return e.CreateLShr(x[0], x[1]);
+  return known ? scale(e, Sum(x[0]), APInt::getOneBitSet(bits, known->getZExtValue()))
+               : e.CreateShl(x[0], x[1]);
+}
+
+/// Division by zero gives some value on a GPU. LLVM must not take it for code that cannot run.
+template <typename Op>
+static void addDivision(Rules &rules, llvm::Instruction::BinaryOps opcode) {
+  rules.addPerElement<Op>([opcode](Emitter &e, Op op, unsigned reg) {
+    Elements x = operandsAt(e, op, reg);
+    llvm::Value *result = e.CreateBinOp(opcode, x[0], x[1]);
+    auto *divisor = dyn_cast<llvm::ConstantInt>(x[1]);
+    return (divisor && divisor->isZero()) || isa<llvm::PoisonValue>(result) ? x[0] : result;
+  });
+}
+
+/// Steps a signed quotient one toward `direction`, if it was cut the other way.
+static llvm::Value *roundQuotient(Emitter &e, Operands x, int direction) {
+  llvm::Value *rest = e.CreateSRem(x[0], x[1]), *signs = e.CreateXor(rest, x[1]);
+  llvm::Value *wasCut = e.CreateAnd(e.CreateIsNotNull(rest),
+                                    direction < 0 ? e.CreateIsNeg(signs) : e.CreateIsNotNeg(signs));
+  return e.CreateAdd(e.CreateSDiv(x[0], x[1]),
+                     e.CreateIntCast(wasCut, x[0]->getType(), /*isSigned=*/direction < 0));
+}
+
+static llvm::Value *highProduct(Emitter &e, Operands x, bool isSigned) {
+  unsigned bits = x[0]->getType()->getIntegerBitWidth();
+  if (bits == 32)
+    return e.CreateIntrinsic(isSigned ? Intrinsic::nvvm_mulhi_i : Intrinsic::nvvm_mulhi_ui, x);
+  if (bits == 64)
+    return e.CreateIntrinsic(isSigned ? Intrinsic::nvvm_mulhi_ll : Intrinsic::nvvm_mulhi_ull, x);
+  llvm::Value *product = e.CreateMul(e.CreateIntCast(x[0], e.getInt32Ty(), isSigned),
+                                     e.CreateIntCast(x[1], e.getInt32Ty(), isSigned));
+  return e.CreateTrunc(e.CreateLShr(product, bits), x[0]->getType());
+}
+
+static llvm::Value *emitExtendedProduct(Emitter &e, Operation *op, unsigned reg) {
+  Elements x = operandsAt(e, op, reg);
+  e.define(op->getResult(1), reg, highProduct(e, x, isa<arith::MulSIExtendedOp>(op)));
+  return e.CreateMul(x[0], x[1]);
+}
+
+/// See DerivedParam::Kind::Reciprocal.
+static llvm::Value *emitInvariantDiv(Emitter &e, tile::InvariantDivOp op, unsigned reg) {
+  llvm::Value *dividend = e.element(op.getDividend(), reg), *divisor = e.scalar(op.getDivisor());
+  std::optional<HostExpr> known = hostExprOf(op.getDivisor());
+  if (!known)
+    return e.CreateSDiv(dividend, divisor);
+  llvm::Value *reciprocal = e.derived({DerivedParam::Kind::Reciprocal, std::move(*known)});
+  llvm::Value *factor = e.CreateTrunc(reciprocal, e.getInt32Ty());
+  llvm::Value *shift = e.CreateTrunc(e.CreateLShr(reciprocal, 32), e.getInt32Ty());
+  llvm::Value *size = op.getNonNegative()
+                          ? dividend
+                          : e.CreateBinaryIntrinsic(Intrinsic::abs, dividend, e.getFalse());
+  llvm::Value *quotient =
+      e.CreateLShr(e.CreateAdd(highProduct(e, {size, factor}, false), size), shift);
+  if (op.getNonNegative())
+    return quotient;
+  return e.CreateSelect(e.CreateIsNeg(e.CreateXor(dividend, divisor)), e.CreateNeg(quotient),
+                        quotient);
+}
+
+static llvm::Value *emitCmpI(Emitter &e, arith::CmpIOp op, unsigned reg) {
+  using P = llvm::CmpInst;
+  static constexpr P::Predicate kPredicates[] = {P::ICMP_EQ,  P::ICMP_NE,  P::ICMP_SLT, P::ICMP_SLE,
+                                                 P::ICMP_SGT, P::ICMP_SGE, P::ICMP_ULT, P::ICMP_ULE,
+                                                 P::ICMP_UGT, P::ICMP_UGE};
+  Elements x = operandsAt(e, op, reg);
+  return e.CreateICmp(kPredicates[unsigned(op.getPredicate())], x[0], x[1]);
+}
+
+//===-- Floats --------------------------------------------------------------------------------===//
+
+static llvm::Value *emitCmpF(Emitter &e, arith::CmpFOp op, unsigned reg) {
+  using P = llvm::CmpInst;
+  static constexpr P::Predicate kPredicates[] = {
+      P::FCMP_FALSE, P::FCMP_OEQ, P::FCMP_OGT, P::FCMP_OGE, P::FCMP_OLT, P::FCMP_OLE,
+      P::FCMP_ONE,   P::FCMP_ORD, P::FCMP_UEQ, P::FCMP_UGT, P::FCMP_UGE, P::FCMP_ULT,
+      P::FCMP_ULE,   P::FCMP_UNE, P::FCMP_UNO, P::FCMP_TRUE};
+  return computeNatively(e, op, reg, [&](Operands x) {
+    return e.CreateFCmp(kPredicates[unsigned(op.getPredicate())], x[0], x[1]);
+  });
+}
+
+/// `div.full` scales both operands to where the divisor's reciprocal is normal, and multiplies.
+/// Spelt out, all that depends on the divisor alone is shared by the elements that it divides.
+static llvm::Value *divideByShared(Emitter &e, llvm::Value *dividend, llvm::Value *divisor) {
+  auto power = [&](int n) { return llvm::ConstantFP::get(e.getFloatTy(), std::ldexp(1, n)); };
+  llvm::Value *size = e.CreateUnaryIntrinsic(Intrinsic::fabs, divisor);
+  llvm::Value *factor =
+      e.CreateSelect(e.CreateFCmpOGT(size, power(126)), power(-2),
+                     e.CreateSelect(e.CreateFCmpOLT(size, power(-126)), power(24), power(0)));
+  llvm::Value *reciprocal =
+      e.CreateIntrinsic(Intrinsic::nvvm_rcp_approx_ftz_f, {e.CreateFMul(divisor, factor)});
+  return e.CreateFMul(e.CreateFMul(dividend, factor), reciprocal);
+}
+
+static bool isRepeated(Emitter &e, Value tile) {
+  Operation *op = tile.getDefiningOp();
+  return isa_and_nonnull<tile::SplatOp, tile::BroadcastOp>(op) &&
+         e.liveRegisters(tile).size() >= 4 * e.liveRegisters(op->getOperand(0)).size();
+}
+
+static llvm::Value *emitDivF(Emitter &e, arith::DivFOp op, unsigned reg) {
+  return computeWidened(e, op, reg, [&](Operands x) -> llvm::Value * {
+    auto *known = dyn_cast<llvm::ConstantFP>(x[1]);
+    if (APFloat inverse(0.0); known && known->getValue().getExactInverse(&inverse))
+      return e.CreateFMul(x[0], llvm::ConstantFP::get(e.getContext(), inverse));
+    if (x[0]->getType()->isDoubleTy())
+      return e.CreateFDiv(x[0], x[1]);
+    if (!known && isRepeated(e, op.getRhs()))
+      return divideByShared(e, x[0], x[1]);
+    return e.CreateIntrinsic(Intrinsic::nvvm_div_full, x);
+  });
+}
+
+//===-- The table -----------------------------------------------------------------------------===//
+
+template <typename Op>
+static void addInstruction(Rules &rules, llvm::Instruction::BinaryOps opcode) {
+  rules.addPerElement<Op>([opcode](Emitter &e, Op op, unsigned reg) {
+    return computeNatively(e, op, reg,
+                           [&](Operands x) { return e.CreateBinOp(opcode, x[0], x[1]); });
+  });
+}
+
+template <typename Op>
+static void addIntrinsic(Rules &rules, Intrinsic::ID intrinsic) {
+  rules.addPerElement<Op>([intrinsic](Emitter &e, Op op, unsigned reg) {
+    return computeNatively(
+        e, op, reg, [&](Operands x) { return e.CreateBinaryIntrinsic(intrinsic, x[0], x[1]); });
+  });
+}
+
+void despina::addArithmeticRules(Rules &rules) {
+  using I = llvm::Instruction;
+  rules.addPerElement<arith::AddIOp>(emitAddI);
+  rules.addPerElement<arith::SubIOp>(emitSubI);
+  rules.addPerElement<arith::MulIOp>(emitMulI);
+  rules.addPerElement<arith::MulSIExtendedOp>(emitExtendedProduct);
+  rules.addPerElement<arith::MulUIExtendedOp>(emitExtendedProduct);
+  rules.addPerElement<arith::ShLIOp>(emitShift);
+  rules.addPerElement<arith::ShRSIOp>(emitShift);
+  rules.addPerElement<arith::ShRUIOp>(emitShift);
+  addDivision<arith::DivSIOp>(rules, I::SDiv);
+  addDivision<arith::DivUIOp>(rules, I::UDiv);
+  addDivision<arith::RemSIOp>(rules, I::SRem);
+  addDivision<arith::RemUIOp>(rules, I::URem);
+  rules.addPerElement<arith::CeilDivSIOp>([](Emitter &e, Operation *op, unsigned reg) {
+    return roundQuotient(e, operandsAt(e, op, reg), 1);
+  });
+  rules.addPerElement<arith::FloorDivSIOp>([](Emitter &e, Operation *op, unsigned reg) {
+    return roundQuotient(e, operandsAt(e, op, reg), -1);
+  });
+  rules.addPerElement<tile::InvariantDivOp>(emitInvariantDiv);
+  addInstruction<arith::AndIOp>(rules, I::And);
+  addInstruction<arith::OrIOp>(rules, I::Or);
+  addInstruction<arith::XOrIOp>(rules, I::Xor);
+  addIntrinsic<arith::MaxSIOp>(rules, Intrinsic::smax);
+  addIntrinsic<arith::MinSIOp>(rules, Intrinsic::smin);
+  addIntrinsic<arith::MaxUIOp>(rules, Intrinsic::umax);
+  addIntrinsic<arith::MinUIOp>(rules, Intrinsic::umin);
+  rules.addPerElement<arith::CmpIOp>(emitCmpI);
+
+  addInstruction<arith::AddFOp>(rules, I::FAdd);
+  addInstruction<arith::SubFOp>(rules, I::FSub);
+  addInstruction<arith::MulFOp>(rules, I::FMul);
+  rules.addPerElement<arith::DivFOp>(emitDivF);
+  rules.addPerElement<arith::NegFOp>([](Emitter &e, Operation *op, unsigned reg) {
+    return computeNatively(e, op, reg, [&](Operands x) { return e.CreateFNeg(x[0]); });
+  });
+  addIntrinsic<arith::MaxNumFOp>(rules, Intrinsic::maxnum);
+  addIntrinsic<arith::MinNumFOp>(rules, Intrinsic::minnum);
+  addIntrinsic<arith::MaximumFOp>(rules, Intrinsic::maximum);
+  addIntrinsic<arith::MinimumFOp>(rules, Intrinsic::minimum);
+  rules.addPerElement<arith::CmpFOp>(emitCmpF);
+
+  rules.addPerElement<arith::SelectOp>([](Emitter &e, Operation *op, unsigned reg) {
+    Elements x = operandsAt(e, op, reg);
+    return e.CreateSelect(x[0], x[1], x[2]);
+  });
+}

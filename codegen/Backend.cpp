@@ -1,0 +1,121 @@
+#include "codegen/Backend.h"
+
+#include "codegen/Libdevice.h"
+
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/PassInfo.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Scalar.h"
+
+using namespace llvm;
+
+namespace {
+
+void onDiagnostic(const DiagnosticInfo *diagnostic, void *errors) {
+  if (diagnostic->getSeverity() != DS_Error)
+    return;
+  raw_string_ostream os(*static_cast<std::string *>(errors));
+  DiagnosticPrinterRawOStream printer(os);
+  diagnostic->print(printer);
+}
+
+const Target &nvptx(const Triple &triple) {
+  static const Target *target = [&] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    // Shared addresses of 32 bits. LLVM has no other way to ask for them.
+    cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "", "true");
+    std::string ignored;
+    return TargetRegistry::lookupTarget(triple, ignored);
+  }();
+  return *target;
+}
+
+/// LLVM's code generator, without the passes whose work the emitter or ptxas does.
+class LeanPassManager : public legacy::PassManager {
+public:
+  void add(Pass *pass) override {
+    static constexpr StringLiteral kLeftOut[] = {
+        // The emitter shares bases among addresses, and chooses the width of each access.
+        "separate-const-offset-from-gep", "slsr", "nary-reassociate", "load-store-vectorizer",
+        "gvn", "early-cse", "speculative-execution", "loop-reduce", "canon-freeze", "consthoist",
+        // There are no library calls or vector intrinsics for these to find.
+        "mergeicmps", "expand-memcmp", "partially-inline-libcalls", "replace-with-veclib",
+        "scalarize-masked-mem-intrin", "expand-reductions", "select-optimize",
+        // ptxas places, schedules and allocates anew.
+        "machine-sink", "early-machinelicm", "machine-cse", "machine-scheduler", "stack-coloring",
+        "early-tailduplication", "peephole-opt"};
+    const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+    if (info && is_contained(kLeftOut, info->getPassArgument()))
+      delete pass;
+    else
+      legacy::PassManager::add(pass);
+  }
+};
+
+} // namespace
+
+despina::Backend::Backend(const Target &target)
+    : target(target), context(std::make_unique<LLVMContext>()) {
+  Triple triple("nvptx64-nvidia-cuda");
+  // Products fuse with sums only where the IR allows it. Others get `.rn`, which binds ptxas too.
+  TargetOptions options;
+  options.AllowFPOpFusion = FPOpFusion::Standard;
+  machine.reset(nvptx(triple).createTargetMachine(triple, target.name(), "+ptx84", options, {}));
+  context->setDiagnosticHandlerCallBack(onDiagnostic, &errors);
+  llvmModule = std::make_unique<Module>("kernel", *context);
+  llvmModule->setTargetTriple(triple);
+  llvmModule->setDataLayout(machine->createDataLayout());
+}
+
+despina::Backend::~Backend() = default;
+
+void despina::Backend::optimize(Function &entry) {
+  legacy::FunctionPassManager passes(llvmModule.get());
+  passes.add(new TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
+  passes.add(createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
+  passes.add(createSROAPass());
+  passes.add(createEarlyCSEPass());
+  passes.add(createCFGSimplificationPass());
+  passes.add(createDeadCodeEliminationPass());
+  passes.doInitialization();
+  // The library's functions first, so that each is simplified once and not once a call.
+  for (Function &function : *llvmModule)
+    if (&function != &entry && !function.isDeclaration())
+      passes.run(function);
+  inlineLibdevice(entry);
+  passes.run(entry);
+  passes.doFinalization();
+}
+
+Expected<std::string> despina::Backend::compile(Function &entry, std::string *optimized) {
+  if (raw_string_ostream os(errors); verifyFunction(entry, &os))
+    return createStringError("the compiler made invalid LLVM IR: " + errors);
+  if (Error error = linkLibdevice(*llvmModule, target))
+    return error;
+  optimize(entry);
+  if (optimized)
+    raw_string_ostream(*optimized) << *llvmModule;
+
+  SmallString<0> text;
+  {
+    raw_svector_ostream os(text);
+    LeanPassManager passes;
+    passes.add(new TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
+    machine->addPassesToEmitFile(passes, os, nullptr, CodeGenFileType::AssemblyFile);
+    passes.run(*llvmModule);
+  }
+  if (!errors.empty())
+    return createStringError(errors);
+  return std::string(text);
+}

@@ -1,0 +1,105 @@
+// Loops and branches. A tile that they carry is one phi for each live register.
+
+#include "codegen/Emitter.h"
+
+using namespace mlir;
+using namespace despina;
+namespace Intrinsic = llvm::Intrinsic;
+
+/// Starts a phi for each value, which comes from `from`.
+static Elements startPhis(Emitter &e, ArrayRef<llvm::Value *> values, llvm::BasicBlock *from) {
+  Elements phis;
+  for (llvm::Value *value : values) {
+    llvm::PHINode *phi = e.CreatePHI(value->getType(), 2);
+    phi->addIncoming(value, from);
+    phis.push_back(phi);
+  }
+  return phis;
+}
+
+static void finishPhis(ArrayRef<llvm::Value *> phis, ArrayRef<llvm::Value *> values,
+                       llvm::BasicBlock *from) {
+  for (auto [phi, value] : llvm::zip_equal(phis, values))
+    cast<llvm::PHINode>(phi)->addIncoming(value, from);
+}
+
+static void forbidUnrolling(Emitter &e, llvm::Instruction *backEdge) {
+  llvm::LLVMContext &context = e.getContext();
+  llvm::MDNode *hint =
+      llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode *loop = llvm::MDNode::getDistinct(context, {nullptr, hint});
+  loop->replaceOperandWith(0, loop);
+  backEdge->setMetadata(llvm::LLVMContext::MD_loop, loop);
+}
+
+static void emitFor(Emitter &e, scf::ForOp op) {
+  llvm::Value *start = e.scalar(op.getLowerBound()), *stop = e.scalar(op.getUpperBound());
+  llvm::Value *step = e.scalar(op.getStep());
+  Elements initial = e.flatten(op.getInitArgs());
+
+  // The loop goes on while `i < stop - step`, as `i + step` may wrap near the end of its type.
+  bool isUnsigned = op.getUnsignedCmp();
+  auto less = isUnsigned ? llvm::CmpInst::ICMP_ULT : llvm::CmpInst::ICMP_SLT;
+  unsigned bits = start->getType()->getIntegerBitWidth();
+  llvm::Value *lowest =
+      isUnsigned ? step : e.CreateAdd(step, e.getInt(APInt::getSignedMinValue(bits)));
+  llvm::Value *last = e.CreateSub(
+      e.CreateBinaryIntrinsic(isUnsigned ? Intrinsic::umax : Intrinsic::smax, stop, lowest), step);
+  llvm::Value *runs = e.CreateICmp(less, start, stop);
+
+  llvm::BasicBlock *before = e.GetInsertBlock(), *head = e.newBlock("for");
+  e.SetInsertPoint(head);
+  Elements phis = startPhis(e, start, before);
+  llvm::append_range(phis, startPhis(e, initial, before));
+  Elements yielded = e.emitBlock(*op.getBody(), phis);
+
+  llvm::BasicBlock *latch = e.GetInsertBlock(), *after = e.newBlock("endfor");
+  llvm::Value *continues = e.CreateICmp(less, phis[0], last);
+  finishPhis(phis[0], e.CreateAdd(phis[0], step), latch);
+  finishPhis(ArrayRef(phis).drop_front(), yielded, latch);
+  llvm::Instruction *backEdge = e.CreateCondBr(continues, head, after);
+  if (auto factor = op->getAttrOfType<IntegerAttr>(attr::kUnroll); factor && factor.getInt() == 1)
+    forbidUnrolling(e, backEdge);
+
+  e.SetInsertPoint(before);
+  e.CreateCondBr(runs, head, after);
+  e.SetInsertPoint(after);
+  Elements results = startPhis(e, initial, before);
+  finishPhis(results, yielded, latch);
+  e.defineFlattened(op.getResults(), results);
+}
+
+static void emitWhile(Emitter &e, scf::WhileOp op) {
+  Elements initial = e.flatten(op.getInits());
+  llvm::BasicBlock *before = e.GetInsertBlock(), *head = e.newBlock("while");
+  e.CreateBr(head);
+  e.SetInsertPoint(head);
+  Elements phis = startPhis(e, initial, before);
+  Elements tested = e.emitBlock(*op.getBeforeBody(), phis);
+  ArrayRef<llvm::Value *> passed = ArrayRef(tested).drop_front();
+
+  llvm::BasicBlock *test = e.GetInsertBlock(), *body = e.newBlock("do");
+  e.SetInsertPoint(body);
+  Elements yielded = e.emitBlock(*op.getAfterBody(), passed);
+  finishPhis(phis, yielded, e.GetInsertBlock());
+  e.CreateBr(head);
+
+  llvm::BasicBlock *after = e.newBlock("endwhile");
+  e.SetInsertPoint(test);
+  e.CreateCondBr(tested[0], body, after);
+  e.SetInsertPoint(after);
+  e.defineFlattened(op.getResults(), passed);
+}
+
+static void emitIf(Emitter &e, scf::IfOp op) {
+  Elements results = e.emitIfElse(
+      e.scalar(op.getCondition()), [&] { return e.emitBlock(*op.thenBlock()); },
+      [&] { return op.elseBlock() ? e.emitBlock(*op.elseBlock()) : Elements(); });
+  e.defineFlattened(op.getResults(), results);
+}
+
+void despina::addControlFlowRules(Rules &rules) {
+  rules.add<scf::ForOp>(emitFor);
+  rules.add<scf::WhileOp>(emitWhile);
+  rules.add<scf::IfOp>(emitIf);
+}
