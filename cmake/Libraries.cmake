@@ -5,6 +5,11 @@ add_compile_options(-O1 -fPIC -Wall -Wextra -Wno-unused-parameter -Wno-missing-f
   -Wno-c23-extensions -ffunction-sections -fdata-sections "SHELL:-Xclang -fno-pch-timestamp")
 add_compile_definitions(NDEBUG)
 add_link_options(-fuse-ld=lld -Wl,--gc-sections,--as-needed)
+if(DESPINA_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -gline-tables-only)
+  add_link_options(${sanitizers})
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 

@@ -1,9 +1,17 @@
 # Picks the compiler, before `project`. Clang with a precompiled header and lld builds this tree
 # about ten times as fast as the system's default tools.
 
-if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-  find_program(CMAKE_CXX_COMPILER NAMES clang++-22 REQUIRED)
-  find_program(CMAKE_C_COMPILER NAMES clang-22 REQUIRED)
+function(despina_missing what)
+  file(STRINGS ${CMAKE_SOURCE_DIR}/setup/system-packages.txt packages)
+  list(JOIN packages " " packages)
+  message(FATAL_ERROR "${what} was not found. On Debian, run:\n  sudo apt-get install ${packages}")
+endfunction()
+
+# CXX is not heeded, because pip sets it to the compiler that built Python.
+find_program(CMAKE_CXX_COMPILER NAMES clang++-22)
+find_program(CMAKE_C_COMPILER NAMES clang-22)
+if(NOT CMAKE_CXX_COMPILER OR NOT CMAKE_C_COMPILER)
+  despina_missing("Clang 22")
 endif()
 
 find_program(DESPINA_CCACHE ccache)

@@ -1,0 +1,106 @@
+# Each target does all that it needs on a fresh Debian 12: system packages, .venv and the build.
+#
+#   make demo       run the contact-map example, on the GPU or else on the simulator
+#   make test       every test; test-lit, test-unit, test-python and test-package run one kind
+#   make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends the formatting
+#   make wheel      a wheel in dist/, for the Python that made .venv
+#   make install    the C++ library and its CMake package, under PREFIX
+#   make bench      the benchmarks, beside Triton and PyTorch; needs a GPU
+#   make fuzz       a long run of random kernels against NumPy
+#   make sanitize   the lit and C++ tests under ASan and UBSan
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/pip --disable-pip-version-check --quiet
+CONFIGURE := cmake -S . -G Ninja -DPython_EXECUTABLE="$(BIN)/python" -DDESPINA_TESTS=ON
+CXX_FILES = $(shell find codegen examples frontend ir jit passes python runtime test tools \
+                         -name '*.cpp' -o -name '*.h')
+
+.PHONY: build demo test test-lit test-unit test-python test-package lint lint-python lint-cxx \
+        format wheel install bench fuzz sanitize clean system-packages
+
+build: $(VENV)/.build-tools
+	$(CONFIGURE) -B $(BUILD) --log-level=WARNING
+	cmake --build $(BUILD) -j $(JOBS)
+
+system-packages:
+	@setup/install-packages $$(cat setup/system-packages.txt)
+
+# The package is installed without its extension module, which the build puts in place.
+$(VENV)/.build-tools: setup/requirements-build.txt pyproject.toml | system-packages
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install -r setup/requirements-build.txt
+	$(PIP) install --no-build-isolation --config-settings=wheel.cmake=false --editable .
+	@touch $@
+
+$(VENV)/.test-tools: setup/requirements-test.txt $(VENV)/.build-tools
+	$(PIP) install --no-compile -r setup/requirements-test.txt
+	@touch $@
+
+demo: build
+	$(BIN)/python examples/contact_map.py
+
+test: test-lit test-unit test-python test-package
+
+# ptxas may have arrived only with the test tools.
+test-lit: build $(VENV)/.test-tools
+	$(CONFIGURE) -B $(BUILD) --log-level=WARNING
+	$(BIN)/lit --succinct --verbose -j $(JOBS) --param build=$(BUILD) test
+
+test-unit: build
+	$(BUILD)/bin/despina-unit-tests --gtest_brief=1
+
+test-python: build $(VENV)/.test-tools
+	DESPINA_TEST_BUILD=$(BUILD) $(BIN)/pytest -q -n $(JOBS) --dist worksteal
+
+test-package: wheel
+	test/package/check "$(BIN)/python" $(BUILD) dist/despina-*.whl
+
+lint: lint-python lint-cxx
+
+lint-python: $(VENV)/.test-tools
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+# clang-tidy reads the build's precompiled headers and generated files.
+lint-cxx: build
+	@echo clang-format-22 --dry-run; clang-format-22 --dry-run --Werror $(CXX_FILES)
+	run-clang-tidy-22 -quiet -hide-progress -j $(JOBS) -p $(BUILD) -source-filter '(?!.*(/generated/|cmake_pch)).*'
+
+format: $(VENV)/.test-tools
+	@clang-format-22 -i $(CXX_FILES)
+	$(BIN)/ruff check --quiet --select I --fix
+	$(BIN)/ruff format
+
+# It shares the build's folder, so nothing is compiled twice.
+wheel: build
+	rm -f dist/despina-*.whl
+	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir dist . \
+	  --config-settings=build-dir=$(BUILD) --config-settings=cmake.define.DESPINA_TESTS=ON
+
+install: build
+	cmake --install $(BUILD) --strip --prefix $(PREFIX)
+
+bench: build $(VENV)/.test-tools
+	$(BIN)/python bench/run.py $(ARGS)
+
+fuzz: build
+	$(BIN)/python test/fuzz/differential.py $(ARGS)
+
+# LLVM's libraries are not instrumented, and would trip on memory that its headers poison.
+sanitize: export ASAN_OPTIONS = allow_user_poisoning=0
+sanitize: $(VENV)/.test-tools
+	@setup/install-packages libclang-rt-22-dev
+	$(CONFIGURE) -B $(BUILD)-sanitize -DDESPINA_SANITIZE=ON -DDESPINA_PYTHON=OFF
+	cmake --build $(BUILD)-sanitize -j $(JOBS) --target despina-opt despina-unit-tests
+	$(BUILD)-sanitize/bin/despina-unit-tests --gtest_brief=1
+	$(BIN)/lit --succinct --verbose -j $(JOBS) --param build=$(BUILD)-sanitize test
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitize dist python/despina/_native.*.so
