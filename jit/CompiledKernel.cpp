@@ -209,6 +209,10 @@ Error CompiledKernel::simulate(const Call &call, Launch launch, SimulatorOptions
     if (argument.hasExtent())
       arrays.push_back(
           {known.name, argument.begin, argument.end, static_cast<int>(i), bytesOf(argument.type)});
+    else if (argument.isPointer) // A bare address reaches the registered array that it is in.
+      for (const ArrayExtent &array : simulation.arrays)
+        if (array.begin <= argument.bits && argument.bits < array.end)
+          arrays.push_back({known.name, array.begin, array.end, static_cast<int>(i), array.elementBytes});
   }
   simulation.arrays = arrays;
   simulation.logicalGrid = call.grid;

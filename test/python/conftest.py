@@ -9,6 +9,10 @@ Plain NumPy arrays always run on the simulator. `--simulate` keeps `device` ther
 """
 
 import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,3 +81,46 @@ def arch(request, monkeypatch):
     """Runs a test once for each main target. A GPU runs its own target in place of a newer one."""
     monkeypatch.setenv("DESPINA_ARCH", request.param)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def build_folder():
+    return Path(os.environ.get("DESPINA_TEST_BUILD", Path(__file__).parents[2] / "build")).resolve()
+
+
+class Python:
+    """Starts Python in a test's own folder, with this Despina and a cache of the test's own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {
+            **os.environ,
+            "PYTHONPATH": str(Path(despina.__file__).parents[1]),
+            "DESPINA_CACHE_DIR": str(folder / "cache"),
+        }
+
+    def write(self, name, text):
+        (self.folder / name).write_text(textwrap.dedent(text))
+        return name
+
+    def start(self, *arguments, **variables):
+        return subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            cwd=self.folder,
+            env={**self.environment, **variables},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *arguments, status=0, **variables):
+        """Returns the standard output, or the standard error if it is meant to fail."""
+        process = self.start(*arguments, **variables)
+        output, errors = process.communicate()
+        assert process.returncode == status, output + errors
+        return errors if status else output
+
+
+@pytest.fixture
+def python(tmp_path):
+    return Python(tmp_path)

@@ -1,0 +1,79 @@
+"""Libraries that import `triton` get Despina, and PyTorch does not."""
+
+import importlib.util
+
+import pytest
+
+LIBRARY = """
+    import importlib, importlib.metadata, importlib.util
+    import triton
+    import triton.language as tl
+    import triton.runtime.jit
+    from triton import Config, testing
+    from triton.compiler.errors import CompileTimeAssertionFailure
+    from triton.language.extra.libdevice import rsqrt
+    from triton.runtime import OutOfResources, driver
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    assert triton.__version__ == importlib.metadata.version("triton") == "3.6.0"
+    assert importlib.import_module("triton") is triton
+    assert importlib.import_module(".language", "triton") is tl
+    assert importlib.util.find_spec("triton.language")
+    assert not importlib.util.find_spec("triton.profiler")
+    assert driver.active.get_current_target().backend == "cuda"
+
+    @triton.jit
+    def square(x, out):
+        cell = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        tl.store(out + cell, tl.dot(tl.load(x + cell), tl.load(x + cell)) * rsqrt(tl.full((), 4.0, tl.float32)))
+"""
+
+MAIN = """
+    import sys
+    import numpy as np
+    import despina
+    import library
+
+    assert isinstance(library.square, library.triton.runtime.jit.JITFunction)
+    x, out = np.eye(16, dtype=np.float32) * np.float32(1 + 2**-13), np.zeros((16, 16), np.float32)
+    library.square[(1,)](x, out)
+    print(__name__, sys.argv[1:], round(out[0, 0] * 2**13), "triton" in sys.modules)
+    despina.jit(library.square.fn)[(1,)](x, out)
+    print(round(out[0, 0] * 2**13))
+    try:
+        import triton.profiler
+    except ModuleNotFoundError as error:
+        print(error.name)
+"""
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_library_runs_unchanged_and_in_tf32(python, is_installed):
+    python.write("library.py", LIBRARY)
+    python.write("main.py", MAIN)
+    # Without site-packages there is no Triton, and a link brings NumPy back.
+    flags = [] if is_installed else ["-S"]
+    (python.folder / "site").mkdir()
+    (python.folder / "site/numpy").symlink_to(importlib.util.find_spec("numpy").submodule_search_locations[0])
+    python.environment["PYTHONPATH"] += f":{python.folder / 'site'}"
+    output = python.run(*flags, "-m", "despina", "run", "main.py", "--flag", "a b")
+    assert output.splitlines() == ["__main__ ['--flag', 'a b'] 4096 False", "4097", "triton.profiler"]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
+def test_pytorch_keeps_the_real_triton(python):
+    script = """
+        import sys
+        import despina
+        despina.alias_triton()
+        import triton
+        import torch
+        from torch._inductor.runtime import triton_compat, triton_helpers
+
+        assert triton_compat.triton is sys.modules["triton"] is not triton
+        assert type(triton_helpers.minimum).__module__ == "triton.runtime.jit"
+        import triton.language as tl
+        assert tl is despina.language
+        print("kept")
+    """
+    assert python.run(python.write("main.py", script)) == "kept\n"

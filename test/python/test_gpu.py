@@ -1,0 +1,237 @@
+"""Launching and tuning through the driver, with no array library. Where there is no GPU,
+test_driver.py runs this file against the mock driver."""
+
+import ctypes
+import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import despina
+import despina.language as tl
+from despina._native import Gpu
+
+pytestmark = pytest.mark.gpu
+
+
+class DeviceArray:
+    def __init__(self, host, ordinal=0, stream=None):
+        self.gpu, self.dtype, self.shape = Gpu.get(ordinal), host.dtype, host.shape
+        self.address = self.gpu.allocate(host.nbytes)
+        self.gpu.copy(self.address, host.ctypes.data, host.nbytes, 0)
+        self.gpu.synchronize(0)
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "shape": host.shape,
+            "typestr": host.dtype.str,
+            "data": (self.address, False),
+            "stream": stream,
+        }
+
+    def get(self):
+        host = np.empty(self.shape, self.dtype)
+        self.gpu.copy(host.ctypes.data, self.address, host.nbytes, 0)
+        self.gpu.synchronize(0)
+        return host
+
+    def zero_(self):
+        self.gpu.clear(self.address, self.dtype.itemsize * int(np.prod(self.shape)), 0)
+
+
+@pytest.fixture
+def mock():
+    if Gpu.get(0).name != "Mock GPU":
+        pytest.skip("needs the mock driver")
+    library = ctypes.CDLL("libcuda.so.1")
+    library.mockLastStream.restype = ctypes.c_size_t
+    return library
+
+
+def new_kernel():
+    @despina.jit
+    def increment(x, out, N: tl.constexpr):
+        i = tl.arange(0, N)
+        tl.store(out + i, tl.load(x + i) + 1)
+
+    return increment
+
+
+NUMBERS = np.arange(50, dtype=np.int32)
+increment = new_kernel()
+
+
+def test_a_launch_and_what_it_reports():
+    out = DeviceArray(0 * NUMBERS)
+    compiled = increment[(1,)](DeviceArray(NUMBERS), out, 50)
+    np.testing.assert_array_equal(out.get(), NUMBERS + 1)
+    assert not compiled.metadata.simulated
+    assert 0 < compiled.n_regs < 256
+    assert isinstance(compiled.asm["cubin"], bytes)
+    assert f"{compiled.n_regs} registers" in compiled.explain()
+
+
+def test_a_pageable_host_array_is_named():
+    with pytest.raises(ValueError, match="'x' of increment is in pageable host memory, but 'out' is on GPU 0"):
+        increment[(1,)](NUMBERS, DeviceArray(NUMBERS), 50)
+
+
+def test_an_older_target_can_be_asked_for(monkeypatch):
+    monkeypatch.setenv("DESPINA_ARCH", "sm_86")
+    out = DeviceArray(0 * NUMBERS)
+    assert increment[(1,)](DeviceArray(NUMBERS), out, 50).metadata.arch in ("sm_80", "sm_86")
+    np.testing.assert_array_equal(out.get(), NUMBERS + 1)
+
+
+def test_a_cooperative_grid_must_fit():
+    x = DeviceArray(NUMBERS)
+    with pytest.raises(ValueError, match=r"1000000 programs, but only \d+ can run at once"):
+        increment[(1_000_000,)](x, x, 50, launch_cooperative_grid=True)
+
+
+def test_the_binary_comes_from_the_cache(mock):
+    x = DeviceArray(NUMBERS)
+    new_kernel()[(1,)](x, x, 49)
+    assembled = mock.mockCalls(b"cuLinkCreate")
+    assert new_kernel()[(1,)](x, x, 49).metadata.from_disk
+    assert mock.mockCalls(b"cuLinkCreate") == assembled
+    assert x.get()[0] == 2
+
+
+def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
+    x, out = DeviceArray(NUMBERS, 1, stream=0x500), DeviceArray(NUMBERS, 1, stream=0x500)
+    waits = mock.mockCalls(b"cuStreamWaitEvent")
+    increment[(1,)](x, out, 50)
+    assert (mock.mockLastDevice(), mock.mockLastStream()) == (1, 0x500)
+    assert Gpu.current() == 0
+
+    increment[(1,)](x, DeviceArray(NUMBERS, 1, stream=0x600), 50)
+    assert mock.mockCalls(b"cuStreamWaitEvent") == waits + 2  # Before the launch, and after it.
+    with pytest.raises(ValueError, match="'out' of increment is on GPU 0, but 'x' is on GPU 1"):
+        increment[(1,)](x, DeviceArray(NUMBERS), 50)
+
+
+@pytest.mark.parametrize(
+    "function, status, kind, words",
+    [
+        ("cuLaunchKernel", 700, despina.DriverError, "cannot launch increment(?s:.*)an earlier kernel faulted"),
+        ("cuModuleLoadData", 2, despina.DriverError, "cannot load increment(?s:.*)free some device memory"),
+        ("cuLinkAddData", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
+        ("cuLaunchKernel", 701, despina.OutOfResources, "lower num_warps"),
+    ],
+)
+def test_a_driver_failure_says_what_to_do(mock, monkeypatch, function, status, kind, words):
+    monkeypatch.setenv("DESPINA_CACHE_MB", "0")
+    kernel, x = new_kernel(), DeviceArray(NUMBERS)
+    mock.mockFail(function.encode(), status)
+    try:
+        with pytest.raises(kind, match=words):
+            kernel[(1,)](x, x, 50)
+    finally:
+        mock.mockFail(function.encode(), 0)
+    kernel[(1,)](x, x, 50)
+    assert x.get()[0] == 1
+
+
+def new_tuned(**options):
+    """The slower configuration comes first, and one does not compile."""
+    slow = 30 if Gpu.get(0).name == "Mock GPU" else 3000
+
+    @despina.autotune([despina.Config({"ROUNDS": n}, num_warps=1) for n in (slow, 0, 1)], ["n"], **options)
+    @despina.jit
+    def accumulate(x, total, n, ROUNDS: tl.constexpr):
+        tl.static_assert(ROUNDS > 0)
+        i = tl.arange(0, 64)
+        for _ in range(ROUNDS):
+            tl.atomic_add(total, 0)
+        value = tl.load(x + i, mask=i < n)
+        tl.atomic_add(total, tl.sum(value))
+        tl.store(x + i, value + 1, mask=i < n)
+
+    return accumulate
+
+
+def check_one_launch(kernel, n, start=1000, stream=None):
+    x, total = DeviceArray(NUMBERS[:n], stream=stream), DeviceArray(np.array([1000], np.int32))
+    kernel[(1,)](x, total, n)
+    np.testing.assert_array_equal(x.get(), NUMBERS[:n] + 1)
+    assert total.get()[0] == start + NUMBERS[:n].sum()
+
+
+def test_the_fastest_is_chosen_and_remembered_and_leaves_no_trace():
+    kernel = new_tuned()
+    check_one_launch(kernel, 50)
+    assert kernel.best_config.kwargs == {"ROUNDS": 1}
+    assert len(kernel.configs_timings) == 2
+
+    again = new_tuned()
+    with despina.observe_launches() as launches:
+        check_one_launch(again, 50)
+    assert len(launches) == 1
+    assert again.configs_timings == kernel.configs_timings
+
+
+def test_a_choice_made_on_the_simulator_is_not_used_on_the_gpu():
+    kernel = new_tuned()
+    kernel[(1,)](NUMBERS.copy(), np.zeros(1, np.int32), 43)
+    assert kernel.best_config is kernel.configs[0]
+    check_one_launch(kernel, 43)
+    assert kernel.best_config is kernel.configs[2]
+
+
+def test_tritons_tuning_options():
+    check_one_launch(new_tuned(reset_to_zero=["total"], restore_value=["x"]), 49, start=0)
+    check_one_launch(new_tuned(warmup=1, rep=1), 48)
+
+    calls = []
+
+    def bench(call, quantiles):
+        call()
+        return [float(len(calls))] * len(quantiles)
+
+    kernel = new_tuned(
+        do_bench=bench,
+        pre_hook=lambda named, reset_only=False: calls.append("reset" if reset_only else "before"),
+        post_hook=lambda named, exception: calls.append(exception),
+    )
+    check_one_launch(kernel, 47)
+    assert calls == ["before", None, "before", None, "reset"]
+    assert kernel.best_config is kernel.configs[0]
+
+
+def test_threads_tune_at_once():
+    kernel, barrier = new_tuned(), threading.Barrier(6)
+
+    def work(n):
+        barrier.wait()
+        check_one_launch(kernel, n)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, [41, 42, 45] * 2))
+    assert [config.kwargs for config in kernel.cache.values()] == [{"ROUNDS": 1}] * 3
+
+
+def test_tuning_with_no_device_memory_for_its_copies(mock):
+    kernel = new_tuned(do_bench=lambda call, quantiles: call() or [1.0])
+    x, total = DeviceArray(NUMBERS), DeviceArray(np.zeros(1, np.int32))
+    mock.mockFail(b"cuMemAlloc_v2", 2)
+    try:
+        kernel[(1,)](x, total, 46)
+    finally:
+        mock.mockFail(b"cuMemAlloc_v2", 0)
+    assert (x.get()[0], total.get()[0]) == (1, NUMBERS[:46].sum())
+
+
+def test_nothing_is_timed_during_a_capture(mock):
+    kernel = new_tuned()
+    with pytest.warns(RuntimeWarning, match="cannot be tuned while a graph is captured"):
+        check_one_launch(kernel, 44, stream=0xCA9)
+    assert not kernel.cache
+
+
+def test_do_bench_gives_ordered_quantiles():
+    x = DeviceArray(NUMBERS)
+    launch = functools.partial(increment[(1,)], x, x, 50)
+    median, low, high = despina.testing.do_bench(launch, warmup=1, rep=2, quantiles=(0.5, 0.2, 0.8))
+    assert 0 < low <= median <= high

@@ -1,0 +1,128 @@
+"""Kernels inside PyTorch: tensors, autograd, torch.compile, streams, graphs and torchrun."""
+
+import pytest
+
+import despina
+import despina.language as tl
+
+torch = pytest.importorskip("torch")
+
+
+@despina.jit
+def multiply(x, y, out, n):
+    i = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(out + i, tl.load(x + i, mask=i < n) * tl.load(y + i, mask=i < n), mask=i < n)
+
+
+def times(x, y):
+    out = torch.empty_like(x)
+    multiply[(despina.cdiv(x.numel(), 128),)](x, y.contiguous(), out, x.numel())
+    return out
+
+
+@pytest.mark.parametrize(
+    "name", ["bool", "uint8", "int16", "int64", "float8_e4m3fn", "float8_e5m2", "bfloat16", "float64"]
+)
+def test_each_dtype_is_understood(name):
+    @despina.jit
+    def widen(x, out):
+        tl.store(out + tl.arange(0, 3), tl.load(x + tl.arange(0, 3)).to(tl.float32))
+
+    x, out = torch.tensor([9.0, 0.0, 1.5, 12.0]).to(getattr(torch, name))[1:], torch.empty(3)
+    widen[(1,)](x, out)
+    assert torch.equal(out, x.float())
+
+
+def test_a_tensor_with_no_memory_is_refused():
+    x = torch.zeros(4)
+    with pytest.raises(TypeError, match="'y' of multiply .* on device 'meta' has no memory"):
+        times(x, x.to("meta"))
+    with pytest.raises(TypeError, match="'x' of multiply .* no plain memory"):
+        multiply[(1,)](x.to_sparse(), x, x, 4)
+    with torch._subclasses.FakeTensorMode(), pytest.raises(TypeError, match="FakeTensor"):
+        times(torch.zeros(4), torch.zeros(4))
+
+
+def test_inside_an_autograd_function(device):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return times(x, x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return 2 * times(ctx.saved_tensors[0], grad)
+
+    x = torch.nn.Parameter(torch.arange(200.0, device=device.name))
+    Square.apply(x).sum().backward()
+    assert torch.equal(x.grad, 2 * x.detach())
+
+
+def test_inside_torch_compile(device):
+    @torch.library.custom_op("despina_test::times", mutates_args=())
+    def op(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return times(x, y)
+
+    op.register_fake(lambda x, y: torch.empty_like(x))
+    backend = "inductor" if device.is_gpu else "aot_eager"
+    x = torch.arange(200.0, device=device.name)
+    whole = torch.compile(lambda x: op(x + 1, x) - 1, fullgraph=True, backend=backend)
+    assert torch.equal(whole(x), (x + 1) * x - 1)
+
+    # Called directly, a kernel breaks the graph and runs as ever.
+    broken = torch.compile(lambda x: times(x.int() + 1, x.int()) - 1, backend=backend)
+    assert torch.equal(broken(x), (x + 1) * x - 1)
+
+
+def test_two_ranks_share_a_cold_cache(python):
+    script = """
+        import torch, torch.distributed as dist
+        import despina, despina.language as tl
+
+        @despina.jit
+        def fill(out, value):
+            tl.store(out + tl.arange(0, 4), value)
+
+        dist.init_process_group("gloo")
+        out = torch.zeros(4)
+        dist.barrier()
+        fill[(1,)](out, 10.0 + dist.get_rank())
+        dist.all_reduce(out)
+        assert out.tolist() == [21.0] * 4
+        dist.destroy_process_group()
+    """
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", *rendezvous]
+    python.run(*torchrun, python.write("rank.py", script), GLOO_SOCKET_IFNAME="lo")
+    assert len(list((python.folder / "cache").iterdir())) == 1
+
+
+@pytest.mark.gpu
+def test_the_current_stream_is_used():
+    x = torch.zeros(1000, device="cuda")
+    times(x, x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        x.fill_(3)
+        assert times(x, x).eq(9).all()
+
+
+@pytest.mark.gpu
+def test_even_a_first_launch_can_be_captured():
+    x, graph = torch.zeros(1001, device="cuda", dtype=torch.int16), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = times(x, x)
+    x.fill_(5)
+    graph.replay()
+    assert out.eq(25).all()
+    assert despina.testing.do_bench_cudagraph(lambda: times(x, x), rep=1) > 0
+
+
+@pytest.mark.gpu
+def test_pinned_memory_may_be_mixed_with_device_memory():
+    x = torch.full((10,), 3.0)
+    assert times(x.cuda(), x.pin_memory()).eq(9).all()
+    with pytest.raises(ValueError, match="'y' of multiply is in pageable host memory"):
+        times(x.cuda(), x)
