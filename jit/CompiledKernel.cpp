@@ -212,7 +212,8 @@ Error CompiledKernel::simulate(const Call &call, Launch launch, SimulatorOptions
     else if (argument.isPointer) // A bare address reaches the registered array that it is in.
       for (const ArrayExtent &array : simulation.arrays)
         if (array.begin <= argument.bits && argument.bits < array.end)
-          arrays.push_back({known.name, array.begin, array.end, static_cast<int>(i), array.elementBytes});
+          arrays.push_back(
+              {known.name, array.begin, array.end, static_cast<int>(i), array.elementBytes});
   }
   simulation.arrays = arrays;
   simulation.logicalGrid = call.grid;

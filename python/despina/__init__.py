@@ -7,6 +7,7 @@ from typing import Any
 
 from . import _native, compiler, language, runtime, testing, tools
 from ._alias import alias_triton
+from ._device_array import DeviceArray, gpus, to_device
 from ._observe import observe_launches
 from ._simulation import simulation
 from .compiler import CompiledKernel
@@ -39,6 +40,7 @@ __all__ = [
     "CompiledKernel",
     "Config",
     "DespinaError",
+    "DeviceArray",
     "DriverError",
     "InternalError",
     "JITFunction",
@@ -53,6 +55,7 @@ __all__ = [
     "cdiv",
     "compiler",
     "constexpr_function",
+    "gpus",
     "heuristics",
     "jit",
     "language",
@@ -63,6 +66,7 @@ __all__ = [
     "set_allocator",
     "simulation",
     "testing",
+    "to_device",
     "tools",
 ]
 

@@ -120,8 +120,6 @@ def _from_dlpack(thing: Any) -> Array:
 
 
 def as_array(thing: Any) -> Array:
-    if isinstance(thing, Array):
-        return thing
     if array := Array.read(thing):
         return array
     if isinstance(thing, TensorWrapper):

@@ -130,6 +130,7 @@ void defineGpu(py::module_ &module) {
       .def_static(
           "get", [](int ordinal) { return &unwrap(Gpu::get(ordinal)); },
           py::return_value_policy::reference)
+      .def_static("name_of", [](int ordinal) { return unwrap(Gpu::nameOf(ordinal)); })
       .def_static("count", [] { return unwrap(Gpu::count()); })
       .def_static("current", [] { return unwrap(Gpu::currentOrdinal()); })
       .def_property_readonly("name", [](const Gpu &gpu) { return gpu.properties().name; })

@@ -118,6 +118,21 @@ Expected<int> Gpu::count() {
   return count;
 }
 
+Expected<std::string> Gpu::nameOf(int ordinal) {
+  Expected<const Driver &> driver = Driver::get();
+  if (!driver)
+    return driver.takeError();
+  std::array<char, 256> name = {};
+  auto calls = [&] {
+    CUdevice device = 0;
+    DESPINA_TRY(driver->cuDeviceGet(&device, ordinal));
+    return driver->cuDeviceGetName(name.data(), name.size() - 1, device);
+  };
+  if (Error error = driver->check(calls(), "find GPU " + Twine(ordinal)))
+    return error;
+  return name.data();
+}
+
 Expected<int> Gpu::currentOrdinal() {
   Expected<const Driver &> driver = Driver::get();
   if (!driver)
@@ -164,11 +179,11 @@ Expected<Gpu &> Gpu::get(int ordinal) {
 }
 
 Error Gpu::open(int ordinal) {
-  std::array<char, 256> name = {};
+  if (Error error = nameOf(ordinal).moveInto(description.name))
+    return error;
   int major = 0, minor = 0, multiprocessors = 0, sharedBytes = 0;
   auto calls = [&] {
     DESPINA_TRY(driver.cuDeviceGet(&device, ordinal));
-    DESPINA_TRY(driver.cuDeviceGetName(name.data(), name.size() - 1, device));
     for (auto [value, which] :
          {std::pair(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
           std::pair(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
@@ -179,7 +194,6 @@ Error Gpu::open(int ordinal) {
   };
   if (Error error = driver.check(calls(), "open GPU " + Twine(ordinal)))
     return error;
-  description.name = name.data();
   description.computeCapability = major * 10 + minor;
   description.multiprocessors = multiprocessors;
   description.sharedBytesPerBlock = sharedBytes;

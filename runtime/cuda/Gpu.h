@@ -16,6 +16,8 @@ public:
   /// GPUs are numbered as in CUDA, and live until the process ends.
   static llvm::Expected<Gpu &> get(int ordinal);
   static llvm::Expected<int> count();
+  /// Unlike `get`, this makes no context, and so takes none of the GPU's memory.
+  static llvm::Expected<std::string> nameOf(int ordinal);
   /// The GPU of this thread's current context, or else the first.
   static llvm::Expected<int> currentOrdinal();
   /// The GPU that owns the memory at `address`, or nothing for pageable host memory.

@@ -311,7 +311,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
     return CUDA_ERROR_INVALID_VALUE;
   function->info.threads = threads;
   if (!function->loaded)
-    if (auto error = state.simulator->load(function->ptx, function->info, "").moveInto(function->loaded))
+    if (auto error =
+            state.simulator->load(function->ptx, function->info, "").moveInto(function->loaded))
       return report(std::move(error), CUDA_ERROR_INVALID_PTX);
 
   std::vector<ArrayExtent> arrays;

@@ -18,7 +18,6 @@ import numpy as np
 import pytest
 
 import despina
-from despina import _native
 
 
 def pytest_addoption(parser):
@@ -31,10 +30,7 @@ def pytest_configure(config):
 
 
 def uses_gpu(config):
-    try:
-        return not config.getoption("--simulate") and _native.Gpu.count() > 0
-    except despina.DriverError:
-        return False
+    return not config.getoption("--simulate") and bool(despina.gpus())
 
 
 def pytest_runtest_setup(item):

@@ -76,7 +76,9 @@ def test_warmup_compiles_each_with_its_own_descriptor():
 
 
 def test_perf_report_prints_a_table(capsys, tmp_path):
-    table = despina.testing.Benchmark(["m", "n"], [2, (3, 4)], "by", [1, 10], ["one", "ten"], "", {"plus": 0.5})
+    table = despina.testing.Benchmark(
+        ["m", "n"], [2, (3, 4)], "by", [1, 10], ["one", "ten"], "", {"plus": 0.5}
+    )
 
     @despina.testing.perf_report(table)
     def product(m, n, by, plus):

@@ -9,7 +9,7 @@ import pytest
 HERE = Path(__file__).parent
 
 LAUNCH = """
-    import os, types
+    import os
     import despina
     import despina.language as tl
 
@@ -18,11 +18,7 @@ LAUNCH = """
         tl.store(out, 1)
 
     def launch():
-        interface = {"shape": (1,), "typestr": "<i4", "data": (address(), False)}
-        kernel[(1,)](types.SimpleNamespace(__cuda_array_interface__=interface))
-
-    def address():
-        return despina._native.Gpu.get(0).allocate(4)
+        kernel[(1,)](despina.to_device([0]))
 """
 
 

@@ -16,33 +16,15 @@ from despina._native import Gpu
 pytestmark = pytest.mark.gpu
 
 
-class DeviceArray:
-    def __init__(self, host, ordinal=0, stream=None):
-        self.gpu, self.dtype, self.shape = Gpu.get(ordinal), host.dtype, host.shape
-        self.address = self.gpu.allocate(host.nbytes)
-        self.gpu.copy(self.address, host.ctypes.data, host.nbytes, 0)
-        self.gpu.synchronize(0)
-        self.__cuda_array_interface__ = {
-            "version": 3,
-            "shape": host.shape,
-            "typestr": host.dtype.str,
-            "data": (self.address, False),
-            "stream": stream,
-        }
-
-    def get(self):
-        host = np.empty(self.shape, self.dtype)
-        self.gpu.copy(host.ctypes.data, self.address, host.nbytes, 0)
-        self.gpu.synchronize(0)
-        return host
-
-    def zero_(self):
-        self.gpu.clear(self.address, self.dtype.itemsize * int(np.prod(self.shape)), 0)
+def on_gpu(host, gpu=0, stream=1):
+    array = despina.to_device(host, gpu)
+    array.__cuda_array_interface__["stream"] = stream
+    return array
 
 
 @pytest.fixture
 def mock():
-    if Gpu.get(0).name != "Mock GPU":
+    if despina.gpus()[0] != "Mock GPU":
         pytest.skip("needs the mock driver")
     library = ctypes.CDLL("libcuda.so.1")
     library.mockLastStream.restype = ctypes.c_size_t
@@ -63,9 +45,9 @@ increment = new_kernel()
 
 
 def test_a_launch_and_what_it_reports():
-    out = DeviceArray(0 * NUMBERS)
-    compiled = increment[(1,)](DeviceArray(NUMBERS), out, 50)
-    np.testing.assert_array_equal(out.get(), NUMBERS + 1)
+    out = on_gpu(0 * NUMBERS)
+    compiled = increment[(1,)](on_gpu(NUMBERS), out, 50)
+    np.testing.assert_array_equal(out.numpy(), NUMBERS + 1)
     assert not compiled.metadata.simulated
     assert 0 < compiled.n_regs < 256
     assert isinstance(compiled.asm["cubin"], bytes)
@@ -73,49 +55,56 @@ def test_a_launch_and_what_it_reports():
 
 
 def test_a_pageable_host_array_is_named():
-    with pytest.raises(ValueError, match="'x' of increment is in pageable host memory, but 'out' is on GPU 0"):
-        increment[(1,)](NUMBERS, DeviceArray(NUMBERS), 50)
+    with pytest.raises(
+        ValueError, match="'x' of increment is in pageable host memory, but 'out' is on GPU 0"
+    ):
+        increment[(1,)](NUMBERS, on_gpu(NUMBERS), 50)
 
 
 def test_an_older_target_can_be_asked_for(monkeypatch):
     monkeypatch.setenv("DESPINA_ARCH", "sm_86")
-    out = DeviceArray(0 * NUMBERS)
-    assert increment[(1,)](DeviceArray(NUMBERS), out, 50).metadata.arch in ("sm_80", "sm_86")
-    np.testing.assert_array_equal(out.get(), NUMBERS + 1)
+    out = on_gpu(0 * NUMBERS)
+    assert increment[(1,)](on_gpu(NUMBERS), out, 50).metadata.arch in ("sm_80", "sm_86")
+    np.testing.assert_array_equal(out.numpy(), NUMBERS + 1)
 
 
 def test_a_cooperative_grid_must_fit():
-    x = DeviceArray(NUMBERS)
+    x = on_gpu(NUMBERS)
     with pytest.raises(ValueError, match=r"1000000 programs, but only \d+ can run at once"):
         increment[(1_000_000,)](x, x, 50, launch_cooperative_grid=True)
 
 
 def test_the_binary_comes_from_the_cache(mock):
-    x = DeviceArray(NUMBERS)
+    x = on_gpu(NUMBERS)
     new_kernel()[(1,)](x, x, 49)
     assembled = mock.mockCalls(b"cuLinkCreate")
     assert new_kernel()[(1,)](x, x, 49).metadata.from_disk
     assert mock.mockCalls(b"cuLinkCreate") == assembled
-    assert x.get()[0] == 2
+    assert x.numpy()[0] == 2
 
 
 def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
-    x, out = DeviceArray(NUMBERS, 1, stream=0x500), DeviceArray(NUMBERS, 1, stream=0x500)
+    x, out = on_gpu(NUMBERS, 1, stream=0x500), on_gpu(NUMBERS, 1, stream=0x500)
     waits = mock.mockCalls(b"cuStreamWaitEvent")
     increment[(1,)](x, out, 50)
     assert (mock.mockLastDevice(), mock.mockLastStream()) == (1, 0x500)
     assert Gpu.current() == 0
 
-    increment[(1,)](x, DeviceArray(NUMBERS, 1, stream=0x600), 50)
+    increment[(1,)](x, on_gpu(NUMBERS, 1, stream=0x600), 50)
     assert mock.mockCalls(b"cuStreamWaitEvent") == waits + 2  # Before the launch, and after it.
     with pytest.raises(ValueError, match="'out' of increment is on GPU 0, but 'x' is on GPU 1"):
-        increment[(1,)](x, DeviceArray(NUMBERS), 50)
+        increment[(1,)](x, on_gpu(NUMBERS), 50)
 
 
 @pytest.mark.parametrize(
     "function, status, kind, words",
     [
-        ("cuLaunchKernel", 700, despina.DriverError, "cannot launch increment(?s:.*)an earlier kernel faulted"),
+        (
+            "cuLaunchKernel",
+            700,
+            despina.DriverError,
+            "cannot launch increment(?s:.*)an earlier kernel faulted",
+        ),
         ("cuModuleLoadData", 2, despina.DriverError, "cannot load increment(?s:.*)free some device memory"),
         ("cuLinkAddData", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
         ("cuLaunchKernel", 701, despina.OutOfResources, "lower num_warps"),
@@ -123,7 +112,7 @@ def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
 )
 def test_a_driver_failure_says_what_to_do(mock, monkeypatch, function, status, kind, words):
     monkeypatch.setenv("DESPINA_CACHE_MB", "0")
-    kernel, x = new_kernel(), DeviceArray(NUMBERS)
+    kernel, x = new_kernel(), on_gpu(NUMBERS)
     mock.mockFail(function.encode(), status)
     try:
         with pytest.raises(kind, match=words):
@@ -131,12 +120,12 @@ def test_a_driver_failure_says_what_to_do(mock, monkeypatch, function, status, k
     finally:
         mock.mockFail(function.encode(), 0)
     kernel[(1,)](x, x, 50)
-    assert x.get()[0] == 1
+    assert x.numpy()[0] == 1
 
 
 def new_tuned(**options):
     """The slower configuration comes first, and one does not compile."""
-    slow = 30 if Gpu.get(0).name == "Mock GPU" else 3000
+    slow = 30 if despina.gpus()[0] == "Mock GPU" else 3000
 
     @despina.autotune([despina.Config({"ROUNDS": n}, num_warps=1) for n in (slow, 0, 1)], ["n"], **options)
     @despina.jit
@@ -152,11 +141,11 @@ def new_tuned(**options):
     return accumulate
 
 
-def check_one_launch(kernel, n, start=1000, stream=None):
-    x, total = DeviceArray(NUMBERS[:n], stream=stream), DeviceArray(np.array([1000], np.int32))
+def check_one_launch(kernel, n, start=1000, stream=1):
+    x, total = on_gpu(NUMBERS[:n], stream=stream), on_gpu(np.array([1000], np.int32))
     kernel[(1,)](x, total, n)
-    np.testing.assert_array_equal(x.get(), NUMBERS[:n] + 1)
-    assert total.get()[0] == start + NUMBERS[:n].sum()
+    np.testing.assert_array_equal(x.numpy(), NUMBERS[:n] + 1)
+    assert total.numpy()[0] == start + NUMBERS[:n].sum()
 
 
 def test_the_fastest_is_chosen_and_remembered_and_leaves_no_trace():
@@ -214,13 +203,13 @@ def test_threads_tune_at_once():
 
 def test_tuning_with_no_device_memory_for_its_copies(mock):
     kernel = new_tuned(do_bench=lambda call, quantiles: call() or [1.0])
-    x, total = DeviceArray(NUMBERS), DeviceArray(np.zeros(1, np.int32))
+    x, total = on_gpu(NUMBERS), on_gpu(np.zeros(1, np.int32))
     mock.mockFail(b"cuMemAlloc_v2", 2)
     try:
         kernel[(1,)](x, total, 46)
     finally:
         mock.mockFail(b"cuMemAlloc_v2", 0)
-    assert (x.get()[0], total.get()[0]) == (1, NUMBERS[:46].sum())
+    assert (x.numpy()[0], total.numpy()[0]) == (1, NUMBERS[:46].sum())
 
 
 def test_nothing_is_timed_during_a_capture(mock):
@@ -231,7 +220,7 @@ def test_nothing_is_timed_during_a_capture(mock):
 
 
 def test_do_bench_gives_ordered_quantiles():
-    x = DeviceArray(NUMBERS)
+    x = on_gpu(NUMBERS)
     launch = functools.partial(increment[(1,)], x, x, 50)
     median, low, high = despina.testing.do_bench(launch, warmup=1, rep=2, quantiles=(0.5, 0.2, 0.8))
     assert 0 < low <= median <= high

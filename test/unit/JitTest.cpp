@@ -37,7 +37,9 @@ TEST(Specialize, OffsetsWidenJustPastTwoToThe31) {
 TEST(HostExpr, FollowsTheKernelsArithmetic) {
   using enum HostExpr::Op;
   Call call{.arguments = {{.bits = 0xfffffff9, .type = ScalarType::U32}}, .grid = {1, 5, 1}};
-  auto value = [&](std::vector<HostExpr::Step> steps) { return evaluate({std::move(steps)}, call); };
+  auto value = [&](std::vector<HostExpr::Step> steps) {
+    return evaluate({std::move(steps)}, call);
+  };
   EXPECT_EQ(value({{Argument, 0}, {Constant, 2}, {Div}}), -3);
   EXPECT_EQ(value({{Argument, 0}, {GridSize, 1}, {Rem}}), -2);
   EXPECT_EQ(value({{Constant, 9}, {Constant, 0}, {Div}}), 0);

@@ -16,8 +16,7 @@ import numpy as np
 
 from .. import __version__, _native
 from .. import language as tl
-from .._arguments import SOME_GPU
-from .._timing import device_memory
+from .._device_array import to_device
 from ..errors import DespinaError, DriverError
 from ..runtime.jit import jit
 from .compile import find_ptxas
@@ -48,13 +47,10 @@ def _simulator() -> str:
 
 def _gpu(ordinal: int) -> str:
     gpu = _native.Gpu.get(ordinal)
-    out = np.zeros(_COUNT, np.int32)
-    with device_memory(ordinal, 0, out.nbytes) as address:
-        compiled = _squares[(1,)](_native.Array(address, "i32", SOME_GPU), _COUNT)
-        gpu.copy(out.ctypes.data, address, out.nbytes, 0)
-        gpu.synchronize(0)
+    out = to_device(np.zeros(_COUNT, np.int32), ordinal)
+    compiled = _squares[(1,)](out, _COUNT)
     cuda = f"{gpu.driver_version // 1000}.{gpu.driver_version % 1000 // 10}"
-    return f"{gpu.name}, driver for CUDA {cuda}, target {compiled.metadata.arch}, {_judge(out)}"
+    return f"{gpu.name}, driver for CUDA {cuda}, target {compiled.metadata.arch}, {_judge(out.numpy())}"
 
 
 def _cache() -> str:
