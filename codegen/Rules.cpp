@@ -11,6 +11,7 @@ const Rules::Entry *Rules::find(mlir::Operation *op) {
     addCastRules(rules);
     addCheckRules(rules);
     addControlFlowRules(rules);
+    addCopyRingRules(rules);
     addDotRules(rules);
     addGlobalMemoryRules(rules);
     addMathRules(rules);

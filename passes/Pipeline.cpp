@@ -44,6 +44,9 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createCSEPass());
 
   // When each piece is computed.
+  optional(createPipelineLoads());
+  always(createCSEPass());
+  optional(createOverlapFetches());
 
   // Shared memory.
   always(createAllocateShared());

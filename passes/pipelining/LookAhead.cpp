@@ -104,8 +104,10 @@ void despina::issueEarly(Operation *first, scf::ForOp loop) {
   for (Operation *op = first; op != loop; op = op->getNextNode())
     keep(op);
   Operation *late = loop;
-  auto passed = llvm::make_range(top->getIterator(), first->getIterator());
-  for (Operation *op : llvm::reverse(llvm::to_vector(llvm::make_pointer_range(passed)))) {
+  SmallVector<Operation *> passed;
+  for (Operation *op = top; op != first; op = op->getNextNode())
+    passed.push_back(op);
+  for (Operation *op : llvm::reverse(passed)) {
     if (early.contains(op))
       keep(op);
     else

@@ -1,0 +1,79 @@
+# DEFINE: %{run} = despina-opt %s --arch sm_80 --emit scheduled
+# DEFINE: %{product} = %{run} --kernel product --signature "*fp16:16, *fp16:16, *fp32:16, i32"
+# RUN: %{product} --disable overlap-fetches | FileCheck %s --check-prefix RING --implicit-check-not tile.load
+# RUN: %{product} | FileCheck %s --check-prefix OVERLAP
+# RUN: %{product} --num-stages 1 | FileCheck %s --check-prefix NONE
+# RUN: %{product} --disable pipeline-loads | FileCheck %s --check-prefix NONE
+# RUN: %{product} --num-stages 40 --remarks 2>&1 | FileCheck %s --check-prefix LOWERED
+# RUN: %{run} --kernel rows --signature "*fp32:16, *fp32:16, i32, 256" | FileCheck %s --check-prefix REGISTERS
+# RUN: %{run} --kernel rows --signature "*fp32:16, *fp32:16, i32, 4096" | FileCheck %s --check-prefix PRIVATE
+# RUN: %{run} --kernel held_back --signature "*i32:16, *i32:16, i32" --remarks 2>&1 | FileCheck %s --check-prefix WHY
+
+import despina
+import despina.language as tl
+
+
+# Two trips are on their way before the loop, whose only barrier is the one inside `await`.
+# RING: tile.ring
+# RING-COUNT-2: tile.commit
+# RING: scf.for
+# RING-NOT: tile.barrier
+# RING: tile.await {{.*}} {pending = 1
+# RING-NOT: tile.barrier
+# RING-COUNT-2: tile.copy_async
+# RING: tile.dot
+# RING-NEXT: tile.release
+# RING: tile.await
+
+# OVERLAP: tile.await
+# OVERLAP: scf.for
+# OVERLAP: tile.slice {{.*}} from 16
+# OVERLAP: tile.dot
+# OVERLAP-NEXT: tile.release
+# OVERLAP-NEXT: tile.await
+# OVERLAP: tile.slice {{.*}} from 0
+# OVERLAP: tile.dot
+
+# NONE-NOT: tile.ring
+# LOWERED: pipelined with 16-byte cp.async in 20 stages, as shared memory has no room for more
+@despina.jit
+def product(a, b, out, trips):
+    i, k = tl.arange(0, 64), tl.arange(0, 32)
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        lhs = tl.load(a + trip * 2048 + i[:, None] * 32 + k[None, :])
+        rhs = tl.load(b + trip * 2048 + k[:, None] * 64 + i[None, :])
+        total = tl.dot(lhs, rhs, total)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+# The first trip's load goes ahead of the invariant's.
+# REGISTERS: %[[FIRST:.*]] = tile.load {{.*}} if
+# REGISTERS: tile.load
+# REGISTERS: scf.for {{.*}} = %[[FIRST]])
+# REGISTERS: %[[NEXT:.*]] = tile.load {{.*}} if
+# REGISTERS: scf.yield %[[NEXT]]
+
+# PRIVATE: tile.ring {tile.private
+# PRIVATE-NOT: tile.barrier
+# PRIVATE: tile.await
+# PRIVATE-NEXT: tile.fetch
+# PRIVATE-NEXT: tile.release
+# PRIVATE-NOT: tile.barrier
+@despina.jit
+def rows(x, out, count, WIDTH: tl.constexpr):
+    i = tl.arange(0, WIDTH)
+    gain = tl.exp(tl.load(x + i))
+    for row in tl.range(1, count, num_stages=2):
+        tl.store(out + row * WIDTH + i, gain * tl.load(x + row * WIDTH + i))
+
+
+# WHY: not pipelined: its address or mask depends on what earlier trips computed
+# WHY: not pipelined: the launch may write its array
+@despina.jit
+def held_back(links, out, steps):
+    at = tl.arange(0, 128)
+    for step in range(steps):
+        at = tl.load(links + at)
+        here = out + step * 128 + tl.arange(0, 128)
+        tl.store(here, tl.load(here) + at)

@@ -1,0 +1,138 @@
+"""Loads that run ahead of their loop. Small integers keep every product exact."""
+
+import numpy as np
+import pytest
+
+import despina
+import despina.language as tl
+
+rng = np.random.default_rng(0)
+
+
+def integers(*shape, dtype=np.float16):
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+@despina.jit(do_not_specialize=["trips"])
+def product(a, b, out, trips, depth, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, B_T: tl.constexpr):
+    m, n = tl.arange(0, M), tl.arange(0, N)
+    total = tl.zeros((M, N), out.dtype.element_ty)
+    for trip in range(trips):
+        k = trip * K + tl.arange(0, K)
+        lhs = tl.load(a + m[:, None] * depth + k[None, :], mask=k[None, :] < depth)
+        if B_T:
+            rhs = tl.load(b + n[:, None] * depth + k[None, :], mask=k[None, :] < depth).T
+        else:
+            rhs = tl.load(b + k[:, None] * N + n[None, :], mask=k[:, None] < depth)
+        total = tl.dot(lhs, rhs, total, out_dtype=out.dtype.element_ty)
+    tl.store(out + m[:, None] * N + n[None, :], total)
+
+
+def check_product(device, shape, dtype, transposed, trip_counts, **options):
+    m, n, k = shape
+    for trips in trip_counts:
+        # The arrays end inside the last trip, so the simulator sees any copy that reads too far.
+        depth = max(trips * k - 16, 16)
+        a, b = integers(m, depth, dtype=dtype), integers(depth, n, dtype=dtype)
+        out = device.put(np.ones((m, n), np.int32 if dtype == np.int8 else np.promote_types(dtype, np.float32)))
+        arrays = device.put(a), device.put(b.T if transposed else b), out
+        kernel = product[(1,)](*arrays, trips, depth, m, n, k, transposed, **options)
+        expected = a.astype(np.float64) @ b.astype(np.float64) * (trips > 0)
+        np.testing.assert_array_equal(device.get(out), expected, f"{trips} trips")
+    return kernel.asm["ptx"]
+
+
+@pytest.mark.parametrize("stages", [2, 3, 4])
+def test_every_trip_count(device, arch, stages):
+    ptx = check_product(device, (32, 64, 64), np.float16, False, range(stages + 3), num_stages=stages)
+    assert f"cp.async.wait_group {stages - 2}" in ptx
+    assert "ldmatrix.sync.aligned.m8n8.x4.trans" in ptx
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "transposed", "warps"),
+    [
+        ((24, 40, 48), np.float16, True, 2),
+        ((16, 16, 32), np.float16, False, 8),
+        ((32, 32, 64), np.int8, True, 4),
+        ((32, 32, 64), np.int8, False, 4),
+        ((32, 16, 32), np.float32, False, 1),
+        ((16, 16, 32), np.float64, False, 4),
+    ],
+)
+def test_shapes_and_types(device, shape, dtype, transposed, warps):
+    check_product(device, shape, dtype, transposed, [4], num_warps=warps)
+
+
+def test_stages_are_lowered_to_fit(device, monkeypatch):
+    monkeypatch.setenv("DESPINA_ARCH", "sm_86")
+    ptx = check_product(device, (64, 64, 128), np.float16, False, [4], num_stages=9)
+    assert "cp.async.wait_group 1" in ptx
+
+
+@despina.jit(do_not_specialize=["count"])
+def gathered_product(a, b, rows, out, count):
+    i = tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(count):
+        picked = tl.load(rows + trip * 64 + i)
+        lhs = tl.load(a + picked[:, None] * 64 + i[None, :])
+        rhs = tl.load(b + tl.load(rows + trip * 64) * 64 + (i // 2)[:, None] * 64 + i[None, :])
+        total = tl.dot(lhs, rhs, total)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+@pytest.mark.parametrize("stages", [2, 4])
+def test_addresses_that_are_themselves_loaded(device, arch, stages):
+    a, b = integers(50, 64), integers(82, 64)
+    for count in (0, 1, 5):
+        rows = rng.integers(0, 50, (max(count, 1), 64), np.int32)
+        out = device.put(np.ones((64, 64), np.float32))
+        arrays = device.put(a), device.put(b), device.put(rows), out
+        kernel = gathered_product[(1,)](*arrays, count, num_stages=stages)
+        terms = [a[r].astype(float) @ b[r[0] + np.arange(64) // 2] for r in rows[:count]]
+        np.testing.assert_array_equal(device.get(out), sum(terms, np.zeros((64, 64))))
+    assert "cp.async.cg" in kernel.asm["ptx"]
+
+
+@despina.jit(do_not_specialize=["start", "stop", "step"])
+def running_max(x, out, n, start, stop, step, BLOCK: tl.constexpr, STAGES: tl.constexpr):
+    top = tl.full((BLOCK,), -100.0, tl.float32)
+    for i in tl.range(start, stop, step, num_stages=STAGES):
+        at = (i - start) // step * BLOCK + tl.arange(0, BLOCK)
+        top = tl.maximum(top, tl.load(x + at, mask=at < n, other=-50.0) + tl.max(top) * 0)
+    tl.store(out + tl.arange(0, BLOCK), top)
+
+
+@pytest.mark.parametrize(("block", "stages", "copies"), [(256, None, False), (2048, 2, True), (2048, 4, True)])
+def test_loads_that_feed_no_dot(device, block, stages, copies):
+    most = 2**31 - 1
+    for bounds in [(0, 0, 1), (3, 4, 1), (-2, 8, 2), (most - 5, most, 2), (0, most, most - 1)]:
+        trips = len(range(*bounds))
+        x = integers(max(trips * block - 48, 16), dtype=np.float32) - 10
+        out = device.put(np.zeros(block, np.float32))
+        kernel = running_max[(1,)](device.put(x), out, x.size, *bounds, block, stages)
+        padded = np.concatenate([x, np.full(48, -50)])[: trips * block].reshape(trips, block)
+        np.testing.assert_array_equal(device.get(out), padded.max(0, initial=-100), str(bounds))
+    assert ("cp.async" in kernel.asm["ptx"]) == copies
+
+
+@despina.jit
+def two_products_for_each_block(q, k, v, out, blocks, trips):
+    i = tl.arange(0, 32)
+    square = i[:, None] * 32 + i[None, :]
+    for block in range(blocks):
+        lhs = tl.load(q + block * 1024 + square)
+        total = tl.zeros((32, 32), tl.float32)
+        for trip in range(trips + block):
+            score = tl.dot(lhs, tl.load(k + trip * 1024 + square).T)
+            total = tl.dot(score.to(tl.float16), tl.load(v + trip * 1024 + square), total)
+        tl.store(out + block * 1024 + square, total.T)
+
+
+def test_a_ring_starts_afresh_in_an_outer_loop(device, arch):
+    q, k, v = integers(3, 32, 32), integers(4, 32, 32), integers(4, 32, 32)
+    out = device.put(np.zeros((3, 32, 32), np.float32))
+    two_products_for_each_block[(1,)](device.put(q), device.put(k), device.put(v), out, 3, 2, num_warps=2)
+    expected = [sum(q[b].astype(float) @ k[t].T @ v[t] for t in range(2 + b)).T for b in range(3)]
+    np.testing.assert_array_equal(device.get(out), expected)
