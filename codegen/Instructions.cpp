@@ -66,6 +66,13 @@ llvm::Value *Emitter::offset(llvm::Value *pointer, llvm::Value *bytes) {
 Elements Emitter::loadShared(llvm::Value *address, llvm::Type *type, unsigned count) {
   unsigned bytes = count * bytesOf(type);
   Elements words;
+  // From a vector of words, LLVM would load the first 64-bit element a second time.
+  if (bytesOf(type) == 8 && count == 2) {
+    llvm::Value *pair =
+        CreateAlignedLoad(llvm::FixedVectorType::get(getInt64Ty(), 2), address, llvm::Align(bytes));
+    return {reinterpret(CreateExtractElement(pair, uint64_t(0)), type),
+            reinterpret(CreateExtractElement(pair, 1), type)};
+  }
   if (bytes <= 4) {
     llvm::Value *loaded = CreateAlignedLoad(getIntNTy(8 * bytes), address, llvm::Align(bytes));
     words.push_back(CreateZExt(loaded, getInt32Ty()));

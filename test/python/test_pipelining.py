@@ -34,7 +34,9 @@ def check_product(device, shape, dtype, transposed, trip_counts, **options):
         # The arrays end inside the last trip, so the simulator sees any copy that reads too far.
         depth = max(trips * k - 16, 16)
         a, b = integers(m, depth, dtype=dtype), integers(depth, n, dtype=dtype)
-        out = device.put(np.ones((m, n), np.int32 if dtype == np.int8 else np.promote_types(dtype, np.float32)))
+        out = device.put(
+            np.ones((m, n), np.int32 if dtype == np.int8 else np.promote_types(dtype, np.float32))
+        )
         arrays = device.put(a), device.put(b.T if transposed else b), out
         kernel = product[(1,)](*arrays, trips, depth, m, n, k, transposed, **options)
         expected = a.astype(np.float64) @ b.astype(np.float64) * (trips > 0)
@@ -104,7 +106,9 @@ def running_max(x, out, n, start, stop, step, BLOCK: tl.constexpr, STAGES: tl.co
     tl.store(out + tl.arange(0, BLOCK), top)
 
 
-@pytest.mark.parametrize(("block", "stages", "copies"), [(256, None, False), (2048, 2, True), (2048, 4, True)])
+@pytest.mark.parametrize(
+    ("block", "stages", "copies"), [(256, None, False), (2048, 2, True), (2048, 4, True)]
+)
 def test_loads_that_feed_no_dot(device, block, stages, copies):
     most = 2**31 - 1
     for bounds in [(0, 0, 1), (3, 4, 1), (-2, 8, 2), (most - 5, most, 2), (0, most, most - 1)]:

@@ -38,7 +38,8 @@ int64_t positionOf(ArrayRef<int64_t> at, ArrayRef<int64_t> shape) {
   return position;
 }
 
-/// A kernel that loads tiles from consecutive parts of one array, moves them, and stores the result.
+/// A kernel that loads tiles from consecutive parts of one array, moves them, and stores the
+/// result.
 class Moves : public testing::Test {
 protected:
   Moves() : random(GTEST_FLAG_GET(random_seed)), b(UnknownLoc::get(&context), &context) {
@@ -55,8 +56,8 @@ protected:
     options.attachTo(*module);
     b.setInsertionPointToStart(module->getBody());
     Type data = PointerType::get(b.getIntegerType(8 * bytes));
-    kernel = func::FuncOp::create(b, "moves",
-                                  b.getFunctionType({data, PointerType::get(b.getI32Type()), data}, {}));
+    kernel = func::FuncOp::create(
+        b, "moves", b.getFunctionType({data, PointerType::get(b.getI32Type()), data}, {}));
     b.setInsertionPointToStart(kernel.addEntryBlock());
   }
 
@@ -75,7 +76,8 @@ protected:
     IndexSpace space(shape);
     unsigned count = kLaneBits + llvm::Log2_32(options.numWarps);
     if (!near.inputBits())
-      near = Layout::coalesced(shape, below(shape.size()), 1 << below(4), options.numWarps).threads();
+      near =
+          Layout::coalesced(shape, below(shape.size()), 1 << below(4), options.numWarps).threads();
     SmallVector<uint32_t> bits(near.bases());
     llvm::append_range(bits, LinearMap::onto(space.allBits() & ~near.support()).bases());
     bits.append(below(3), 0);
@@ -83,7 +85,8 @@ protected:
     for (unsigned swaps = below(3) * below(5); swaps; --swaps)
       if (unsigned other = below(bits.size()); other < movable || other >= count)
         std::swap(bits[below(movable)], bits[other]);
-    return {space, ArrayRef(bits).take_front(kLaneBits), ArrayRef(bits).slice(kLaneBits, count - kLaneBits)};
+    return {space, ArrayRef(bits).take_front(kLaneBits),
+            ArrayRef(bits).slice(kLaneBits, count - kLaneBits)};
   }
 
   Layout layoutLike(Value tile, ArrayRef<int64_t> shape) {
@@ -103,11 +106,13 @@ protected:
       Value range =
           RangeOp::create(b, Layout(IndexSpace(extent), line.lanes(), line.warps()).tileOf(i32), 0);
       range = BroadcastOp::create(b, offsets, ReshapeOp::create(b, line.tileOf(i32), range));
-      position = arith::AddIOp::create(b, arith::MulIOp::create(b, position, constant(extent)), range);
+      position =
+          arith::AddIOp::create(b, arith::MulIOp::create(b, position, constant(extent)), range);
     }
     Value base = kernel.getArgument(argument);
     base = SplatOp::create(b, layout.tileOf(base.getType()), base);
-    return AddPtrOp::create(b, base.getType(), base, arith::AddIOp::create(b, position, constant(first)));
+    return AddPtrOp::create(b, base.getType(), base,
+                            arith::AddIOp::create(b, position, constant(first)));
   }
 
   Value load(const Layout &layout, int64_t first = 0, unsigned argument = 0) {
@@ -145,7 +150,8 @@ protected:
           << "at " << position;
   }
 
-  llvm::Error run(const GeneratedCode &code, std::vector<uint8_t> &input, std::vector<uint8_t> &output) {
+  llvm::Error run(const GeneratedCode &code, std::vector<uint8_t> &input,
+                  std::vector<uint8_t> &output) {
     std::unique_ptr<Device> device = createSimulator(options.target.capability);
     auto loaded = device->load(code.ptx, code.info, {});
     if (!loaded)
@@ -153,7 +159,8 @@ protected:
     std::vector<ArrayExtent> arrays;
     auto add = [&](auto &array) {
       auto begin = reinterpret_cast<uint64_t>(array.data());
-      arrays.push_back({"array", begin, begin + array.size() * sizeof(array[0]), int(arrays.size())});
+      arrays.push_back(
+          {"array", begin, begin + array.size() * sizeof(array[0]), int(arrays.size())});
     };
     add(input), add(picks), add(output);
     std::array<void *, 3> parameters = {&arrays[0].begin, &arrays[1].begin, &arrays[2].begin};
@@ -190,7 +197,7 @@ protected:
 };
 
 TEST_F(Moves, Convert) {
-  forEachCase(40, [&] {
+  forEachCase(100, [&] {
     Shape shape = anyShape();
     Value x = load(anyLayout(shape));
     check(ConvertOp::create(b, tileOf(layoutLike(x, shape)), x),
@@ -216,20 +223,23 @@ TEST_F(Moves, LargeTilesGoInRounds) {
 }
 
 TEST_F(Moves, StageAndFetch) {
-  forEachCase(16, [&] {
+  forEachCase(40, [&] {
     Shape shape = anyShape();
     unsigned axis = shape.size() - 1 - below(std::min<size_t>(shape.size(), 2));
     Layout from = anyLayout(shape), to = anyLayout(shape);
-    SharedLayout shared = below(2) ? SharedLayout::swizzledPanels(shape, bytes, axis, 16 << below(4))
-                                   : SharedLayout::between(from, to, bytes, options.target);
+    SharedLayout shared = below(2)
+                              ? SharedLayout::swizzledPanels(shape, bytes, axis, 16 << below(4))
+                              : SharedLayout::between(from, to, bytes, options.target);
     Value x = load(from);
-    auto y = FetchOp::create(b, tileOf(to), StageOp::create(b, shared.bufferOf(getElementTypeOrSelf(x)), x));
+    auto y = FetchOp::create(b, tileOf(to),
+                             StageOp::create(b, shared.bufferOf(getElementTypeOrSelf(x)), x));
     if (below(2))
       y->setAttr(attr::kFused, b.getUnitAttr());
     check(y, [&](const Shape &at) { return positionOf(at, shape); });
 
     bool matrices = AccessForm::canStoreMatrices(from, options.target);
-    if (llvm::isPowerOf2_64(sizeOf(shape)) && AccessForm::widest(from, shared, matrices).conflict == 1 &&
+    if (llvm::isPowerOf2_64(sizeOf(shape)) &&
+        AccessForm::widest(from, shared, matrices).conflict == 1 &&
         AccessForm::widest(to, shared, true).conflict == 1)
       for (const LineCounters &line : counters)
         EXPECT_EQ(line.sharedBankConflicts, 0u) << debugString(*module);
@@ -237,7 +247,7 @@ TEST_F(Moves, StageAndFetch) {
 }
 
 TEST_F(Moves, Permute) {
-  forEachCase(8, [&] {
+  forEachCase(40, [&] {
     Shape shape = anyShape();
     auto order = llvm::to_vector(llvm::seq<int32_t>(int32_t(shape.size())));
     llvm::shuffle(order.begin(), order.end(), random);
@@ -254,7 +264,7 @@ TEST_F(Moves, Permute) {
 }
 
 TEST_F(Moves, Reshape) {
-  forEachCase(10, [&] {
+  forEachCase(40, [&] {
     Shape shape = anyShape(), other(1 + below(3), 1);
     for (int64_t left = sizeOf(shape), factor = 2; left > 1; ++factor)
       for (; left % factor == 0; left /= factor)
@@ -265,7 +275,7 @@ TEST_F(Moves, Reshape) {
 }
 
 TEST_F(Moves, Slice) {
-  forEachCase(30, [&] {
+  forEachCase(100, [&] {
     Shape shape = anyShape(), part = shape;
     unsigned axis = below(shape.size());
     int64_t extent = shape[axis], step = std::array{1, 1, 2, 3, -1, -2}[below(6)];
@@ -283,7 +293,7 @@ TEST_F(Moves, Slice) {
 }
 
 TEST_F(Moves, Concat) {
-  forEachCase(12, [&] {
+  forEachCase(40, [&] {
     Shape first = anyShape(), second = first, both = first;
     unsigned axis = below(first.size());
     second[axis] -= below(2) * below(first[axis]);
@@ -299,7 +309,7 @@ TEST_F(Moves, Concat) {
 }
 
 TEST_F(Moves, Gather) {
-  forEachCase(16, [&] {
+  forEachCase(40, [&] {
     Shape shape = anyShape(), picked = shape;
     unsigned axis = below(shape.size());
     picked[axis] = below(2) ? shape[axis] : 1 + below(shape[axis] + 3);

@@ -65,7 +65,8 @@ TEST(SharedLayout, OperandsAreReadAsMatrices) {
       Layout loaded = Layout::coalesced({128, k}, 1, 16 / bytes, 4);
       SharedLayout shared = SharedLayout::forCopies(loaded, 1, 16 / bytes, dot.lhs, bytes);
       AccessForm read = AccessForm::widest(dot.lhs, shared, true);
-      EXPECT_EQ(std::tuple(read.kind, read.bytes, read.conflict), std::tuple(Kind::Matrix, 16u, 1u));
+      EXPECT_EQ(std::tuple(read.kind, read.bytes, read.conflict),
+                std::tuple(Kind::Matrix, 16u, 1u));
       EXPECT_EQ(AccessForm::widest(loaded, shared, false).conflict, 1u);
       EXPECT_GE(shared.runAlong(1), 16 / bytes);
     }
@@ -73,7 +74,8 @@ TEST(SharedLayout, OperandsAreReadAsMatrices) {
 
 TEST(SharedLayout, ARowMajorRhsIsReadTransposed) {
   DotLayouts dot = DotLayouts::forWarps({0, 128, 128, 32}, {0, 1, 1}, naturalKLane(2));
-  SharedLayout shared = SharedLayout::between(Layout::coalesced({32, 128}, 1, 8, 4), dot.rhs, 2, kAmpere);
+  SharedLayout shared =
+      SharedLayout::between(Layout::coalesced({32, 128}, 1, 8, 4), dot.rhs, 2, kAmpere);
   AccessForm read = AccessForm::widest(dot.rhs, shared, true);
   EXPECT_EQ(std::tuple(read.kind, read.bytes, read.conflict),
             std::tuple(Kind::TransposedMatrix, 16u, 1u));
@@ -81,12 +83,14 @@ TEST(SharedLayout, ARowMajorRhsIsReadTransposed) {
 
 TEST(SharedLayout, AnAccumulatorLeavesAtFullWidth) {
   Layout sums = DotLayouts::forWarps({0, 64, 64, 32}, {0, 2, 0}, 1).accumulator;
-  for (auto [target, axis] : {std::pair(kAmpere, 1), std::pair(kHopper, 1), std::pair(kHopper, 0)}) {
+  for (auto [target, axis] :
+       {std::pair(kAmpere, 1), std::pair(kHopper, 1), std::pair(kHopper, 0)}) {
     Layout stored = Layout::coalesced({64, 64}, axis, 8, 4);
     SharedLayout shared = SharedLayout::between(sums, stored, 2, target);
     AccessForm write = AccessForm::widest(sums, shared, target.isHopper());
     AccessForm read = AccessForm::widest(stored, shared, true);
-    EXPECT_EQ(std::tuple(write.bytes, write.conflict, read.bytes, read.conflict), std::tuple(16u, 1u, 16u, 1u));
+    EXPECT_EQ(std::tuple(write.bytes, write.conflict, read.bytes, read.conflict),
+              std::tuple(16u, 1u, 16u, 1u));
   }
 }
 
