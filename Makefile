@@ -15,6 +15,9 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
+# Without its cache of bytecode, each import of PyTorch takes four times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
 CONFIGURE := cmake -S . -G Ninja -DPython_EXECUTABLE="$(BIN)/python" -DDESPINA_TESTS=ON

@@ -36,11 +36,17 @@ def compile_file(tmp_path, monkeypatch, capsys):
         ("scheduled", "tile.store"),
         ("llvm", "define"),
         ("ptx", ".target sm_80"),
-        ("remarks", "my kernel.py:10: tl.store"),
     ],
 )
 def test_each_stage_is_printed(compile_file, stage, words):
     assert words in compile_file("--emit", stage, "--arch", "sm_80")
+
+
+def test_remarks_are_printed_by_line(compile_file):
+    text = FILE.replace(
+        "2 * tl.load(x + i)", "tl.dot(tl.load(x + i)[None, :], tl.load(x + i)[:, None]).sum()"
+    )
+    assert "my kernel.py:10: tl.store(x + i, tl.dot(" in compile_file("--emit", "remarks", text=text.encode())
 
 
 def test_a_file_saved_on_windows_gives_the_same_code(compile_file):

@@ -106,7 +106,7 @@ def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
             "cannot launch increment(?s:.*)an earlier kernel faulted",
         ),
         ("cuModuleLoadData", 2, despina.DriverError, "cannot load increment(?s:.*)free some device memory"),
-        ("cuLinkAddData", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
+        ("cuLinkAddData_v2", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
         ("cuLaunchKernel", 701, despina.OutOfResources, "lower num_warps"),
     ],
 )

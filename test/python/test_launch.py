@@ -361,7 +361,7 @@ def test_ctrl_c_stops_a_kernel_that_never_ends():
         signal.signal(signal.SIGVTALRM, previous)
 
 
-def test_stages_metadata_and_explanation():
+def test_stages_and_metadata():
     compiled = scale.warmup(np.dtype("float32"), despina.MockTensor(tl.float32), 64, num_warps=2)
     assert list(compiled.asm)[:4] == ["tile", "scheduled", "llvm", "ptx"]
     assert "tile.load" in compiled.asm["tile"]
@@ -370,14 +370,26 @@ def test_stages_metadata_and_explanation():
     assert (compiled.name, compiled.metadata.threads) == ("scale", 64)
     assert compiled.metadata.written == (False, True, False, False)
 
-    explanation = scale.explain(X, X.copy(), 4)
-    assert f"test_launch.py:{scale.starting_line_number + 3}: tl.store(out + i" in explanation
+
+def test_remarks_are_shown_under_their_lines():
+    @despina.jit
+    def square(x):
+        cell = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        product = tl.dot(tl.load(cell), tl.load(cell))
+        tl.store(cell, product)
+
+    header, *lines = square.explain(aligned(256, np.float16)).splitlines()
+    assert header.startswith("square for sm_90a: 128 threads")
+    at = lines.index(
+        f"test_launch.py:{square.starting_line_number + 3}: product = tl.dot(tl.load(cell), tl.load(cell))"
+    )
+    assert "    tensor cores, through mma.sync" in lines[at:]
 
 
 def test_launches_can_be_observed():
     x = aligned(100)
     with despina.observe_launches() as launches:
-        scale[(2,)](x, aligned(100), 100)
+        scale[(2,)](x, aligned(100), 100, num_warps=1)
     scale[(2,)](x, aligned(100), 100)
     (launch,) = launches
     assert (launch.kernel.name, launch.grid, launch.arguments["n"]) == ("scale", (2, 1, 1), 100)
