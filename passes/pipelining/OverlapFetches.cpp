@@ -70,13 +70,15 @@ void overlap(DotOp dot) {
       ring.getDefiningOp()->hasAttr(kPrivateRing) || extent % step || extent == step ||
       !lhs->splitsInto(step) || !rhs->splitsInto(step))
     return;
-  auto findStep = [&]<typename Op>() {
+  auto stepOf = [&]<typename Op>() {
     return *llvm::find_if(loop.getOps<Op>(), [&](Op op) { return op.getRing() == ring; });
   };
-  ReleaseOp release = findStep.operator()<ReleaseOp>();
-  CommitOp commit = findStep.operator()<CommitOp>();
+  ReleaseOp release = stepOf.operator()<ReleaseOp>();
+  CommitOp commit = stepOf.operator()<CommitOp>();
   if (commit->isBeforeInBlock(slot) || dot->isBeforeInBlock(commit))
     return;
+  SmallVector<Operation *> filling(llvm::make_pointer_range(llvm::make_filter_range(
+      *loop.getBody(), [](Operation &op) { return isa<CopyAsyncOp, CommitOp>(op); })));
 
   // What the loop carries: the slot's two buffers, and the first step of each.
   IRRewriter rewriter(loop);
@@ -97,7 +99,12 @@ void overlap(DotOp dot) {
       if (start < extent) {
         a = lhs->read(rewriter, carried[0], start, step);
         b = rhs->read(rewriter, carried[1], start, step);
-      } else {
+      }
+      // ptxas moves no read of shared memory above a copy, so the copies go after the first reads.
+      if (start == step)
+        for (Operation *op : filling)
+          rewriter.moveOpBefore(op, dot);
+      if (start == extent) {
         rewriter.moveOpBefore(release, dot);
         next = begin();
       }
