@@ -1,8 +1,11 @@
-#include "codegen/CopyRings.h"
+// Rings that `cp.async` fills. Each thread keeps the offsets of the next slot to fill and the next
+// to read, and each slot is one commit group.
 
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"
+#include "codegen/hopper/BulkRings.h"
 #include "passes/SharedUses.h"
+#include "passes/hopper/Producer.h"
 
 using namespace mlir;
 using namespace despina;
@@ -27,7 +30,7 @@ static void takeSlot(Emitter &e, Operation *op, StringRef cursor) {
     e.define(buffer, e.offset(slot, offset));
 }
 
-void despina::emitCopyRingStep(Emitter &e, Operation *op) {
+static void emitCopyRingStep(Emitter &e, Operation *op) {
   if (auto ring = dyn_cast<RingOp>(op)) {
     e.define(ring, e.sharedAddress(ring));
     for (StringRef cursor : {kFilling, kReading})
@@ -44,6 +47,11 @@ void despina::emitCopyRingStep(Emitter &e, Operation *op) {
       e.barrier();
     takeSlot(e, op, kReading);
   }
+}
+
+static void emitRingStep(Emitter &e, Operation *op) {
+  bool isBulk = isBulkRing(isa<RingOp>(op) ? op->getResult(0) : op->getOperand(0));
+  isBulk ? emitBulkRingStep(e, op) : emitCopyRingStep(e, op);
 }
 
 static void emitCopy(Emitter &e, CopyAsyncOp copy) {
@@ -79,10 +87,10 @@ static void emitCopy(Emitter &e, CopyAsyncOp copy) {
 }
 
 void despina::addCopyRingRules(Rules &rules) {
-  rules.add<RingOp>(emitCopyRingStep);
-  rules.add<AcquireOp>(emitCopyRingStep);
-  rules.add<CommitOp>(emitCopyRingStep);
-  rules.add<AwaitOp>(emitCopyRingStep);
-  rules.add<ReleaseOp>(emitCopyRingStep);
+  rules.add<RingOp>(emitRingStep);
+  rules.add<AcquireOp>(emitRingStep);
+  rules.add<CommitOp>(emitRingStep);
+  rules.add<AwaitOp>(emitRingStep);
+  rules.add<ReleaseOp>(emitRingStep);
   rules.add<CopyAsyncOp>(emitCopy);
 }

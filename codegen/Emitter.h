@@ -137,6 +137,8 @@ public:
   llvm::Value *threadId();
   llvm::Value *laneId();
   llvm::Value *warpId();
+  /// The same, in a form that ptxas knows the whole warp to agree on.
+  llvm::Value *uniformWarpId();
 
   /// `map(input)` for an i32, ignoring bits past the map's. For the three ids above it is computed
   /// once, at the start of the kernel.
@@ -258,7 +260,7 @@ private:
   llvm::DenseMap<mlir::Value, std::unique_ptr<Definition>> definitions;
   std::vector<Undo> undo;
 
-  llvm::Value *thread = nullptr, *lane = nullptr, *warp = nullptr;
+  llvm::Value *thread = nullptr, *lane = nullptr, *warp = nullptr, *uniformWarp = nullptr;
   std::map<std::pair<llvm::Value *, llvm::SmallVector<uint32_t>>, llvm::Value *> applied;
   llvm::DenseMap<std::pair<llvm::Value *, int64_t>, llvm::Value *> comparisons;
   std::map<std::pair<void *, std::string>, llvm::Value *> variables;

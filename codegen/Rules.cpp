@@ -19,7 +19,9 @@ const Rules::Entry *Rules::find(mlir::Operation *op) {
     addProgramRules(rules);
     addReductionRules(rules);
     addScanRules(rules);
+    addSpecializeRules(rules);
     addTileRules(rules);
+    addViewRules(rules);
     addWarpgroupDotRules(rules);
     return rules;
   }();

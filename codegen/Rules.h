@@ -64,7 +64,9 @@ void addMoveRules(Rules &rules);
 void addProgramRules(Rules &rules);
 void addReductionRules(Rules &rules);
 void addScanRules(Rules &rules);
+void addSpecializeRules(Rules &rules);
 void addTileRules(Rules &rules);
+void addViewRules(Rules &rules);
 void addWarpgroupDotRules(Rules &rules);
 
 } // namespace despina

@@ -53,6 +53,12 @@ static llvm::Value *applyByDiagonals(Emitter &e, const LinearMap &map, llvm::Val
   return output ? output : e.getInt32(0);
 }
 
+llvm::Value *Emitter::uniformWarpId() {
+  if (!uniformWarp)
+    uniformWarp = atEntry([&] { return shuffleFrom(warpId(), getInt32(0)); });
+  return uniformWarp;
+}
+
 llvm::Value *Emitter::apply(const LinearMap &map, llvm::Value *input) {
   if (input != thread && input != lane && input != warp)
     return applyByDiagonals(*this, map, input);

@@ -16,6 +16,12 @@ namespace despina {
 // Dots, pipelines and layouts.
 #define GEN_PASS_DEF_SPLITDOTS
 #define GEN_PASS_DEF_CHOOSELAYOUTS
+#define GEN_PASS_DEF_COPYENGINE
+#define GEN_PASS_DEF_PERSIST
+#define GEN_PASS_DEF_SPECIALIZEWARPS
+#define GEN_PASS_DEF_OVERLAPDOTS
+#define GEN_PASS_DEF_TAKETURNS
+#define GEN_PASS_DEF_DEADCODE
 
 // On tiles with layouts.
 
@@ -53,6 +59,12 @@ DESPINA_PASS(DivideByInvariants)
 // Dots, pipelines and layouts.
 DESPINA_PASS(SplitDots)
 DESPINA_PASS(ChooseLayouts)
+DESPINA_PASS(CopyEngine)
+DESPINA_PASS(Persist)
+DESPINA_PASS(SpecializeWarps)
+DESPINA_PASS(OverlapDots)
+DESPINA_PASS(TakeTurns)
+DESPINA_PASS(DeadCode)
 
 // On tiles with layouts.
 

@@ -156,6 +156,76 @@ def ChooseLayouts : TilePass<"choose-layouts"> {
   }];
 }
 
+def CopyEngine : TilePass<"copy-engine"> {
+  let summary = "Give the loads and stores around warpgroup products to Hopper's copy engine (TMA)";
+  let description = [{
+    A load whose pointers and mask describe a window of a strided array (passes/hopper/Views.h)
+    goes straight to shared memory, through a ring:
+
+        %x = tile.load %p if %live              %slot = tile.acquire %ring
+        %b = tile.stage %x               =>     tile.copy_view %view[%k, %m] to %slot of %ring
+        ... reads of %b                         tile.commit %ring
+                                                %b = tile.await %ring
+                                                ... reads of %b
+                                                tile.release %ring
+
+    Such a store becomes a `tile.store_view`, unless `bulk-stores` is disabled. What the compiler
+    cannot prove of the offsets becomes a requirement, which the host checks at launch. Rings get
+    the stages that shared memory has room for; one warpgroup leaves half of it to a second block,
+    unless `share-multiprocessors` is disabled.
+
+    It needs matrices with rows aligned to 16 bytes, an array that the kernel does not write, bounds
+    that are the same in every program, and at least one such load in a loop. `specialize-warps`
+    must follow.
+  }];
+}
+
+def Persist : TilePass<"persist"> {
+  let summary = "Let each block run many programs, so that one's loads overlap the last one's end";
+  let description = [{
+    The kernel's body goes into a loop over `block_id, block_id + num_blocks, ...`. Where a loop's
+    length follows `program_id 0`, blocks take programs in pairs from opposite ends.
+
+    Where all programs run the same loops, blocks form clusters of two. Each producer works out the
+    other's origins too, and a window that both want is fetched once and multicast, unless
+    `multicast` is disabled. With an odd number of programs the last runs twice, so this needs a
+    kernel that reads nothing that it writes.
+
+    Only kernels with bulk copies are changed, and none in which a program might wait for another.
+  }];
+}
+
+def SpecializeWarps : TilePass<"specialize-warps"> {
+  let summary = "Move the bulk copies to a producer, which runs ahead of the other warps";
+  let description = [{
+    The producer gets the `acquire`, `copy_view` and `commit` ops, with a copy of the loops, branches
+    and scalars that they need. The consumer keeps everything else.
+  }];
+}
+
+def OverlapDots : TilePass<"overlap-dots"> {
+  let summary = "Wait for warpgroup products as late as possible";
+  let description = [{
+    Consecutive products share one wait. A loop that only accumulates waits for the products of the
+    trip before, and releases their slots then. In a loop of two products with elementwise work
+    between them, the second runs one trip late (passes/dots/RotateLoop.h), unless `rotate-dots` is
+    disabled or the registers would not hold two trips' tiles.
+  }];
+}
+
+def TakeTurns : TilePass<"take-turns"> {
+  let summary = "Make two warpgroups alternate at the tensor cores";
+  let description = [{
+    In a loop that `overlap-dots` has rotated, on eight warps, one warpgroup starts its products
+    while the other does its elementwise work. It runs after `place-barriers`, because a turn must
+    not contain a barrier.
+  }];
+}
+
+def DeadCode : TilePass<"dead-code"> {
+  let summary = "Erase what nothing uses, whole chains at once, and leave layouts as they are";
+}
+
 //===-- On tiles with layouts -----------------------------------------------------------------===//
 
 //===-- Shared memory -------------------------------------------------------------------------===//

@@ -9,9 +9,8 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
-      "advance-pointers", "fuse",           "hoist",      "overlap-fetches",
-      "park-operands",    "pipeline-loads", "warpgroups",
-  };
+"advance-pointers", "bulk-stores", "copy-engine", "fuse", "hoist", "multicast", "overlap-dots", "overlap-fetches", "park-operands", "persist", "pipeline-loads", "rotate-dots", "share-multiprocessors", "take-turns", "warpgroups",
+};
   return kNames;
 }
 
@@ -36,12 +35,18 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   optional(createHoist());
   always(createCSEPass());
   always(createAnalyzeAccesses());
-  optional(createDivideByInvariants());
-  always(createCSEPass());
 
   // Which units compute it, and where its tiles live.
   always(createChooseLayouts());
+  always(createDeadCode());
   always(createCSEPass());
+  optional(createCopyEngine());
+  optional(createPersist());
+  optional(createDivideByInvariants());
+  always(createSpecializeWarps());
+  always(createDeadCode());
+  always(createCSEPass());
+  optional(createOverlapDots());
 
   // When each piece is computed.
   optional(createPipelineLoads());
@@ -51,4 +56,5 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   // Shared memory.
   always(createAllocateShared());
   always(createPlaceBarriers());
+  optional(createTakeTurns());
 }

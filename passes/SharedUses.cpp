@@ -13,7 +13,7 @@ Footprint Footprint::of(Operation *op) {
   }
   if (auto ring = dyn_cast<tile::RingOp>(op)) {
     RingGeometry geometry(ring.getType());
-    return {synchronizesItself(ring) ? geometry.totalBytes : geometry.barrierOffset,
+    return {ring.getBulk() ? geometry.totalBytes : geometry.barrierOffset,
             geometry.alignment};
   }
   if (auto scratch = dyn_cast<tile::ScratchOp>(op); scratch && scratch.getShared())

@@ -1,6 +1,7 @@
 // `tile.warpgroup_dot` and `tile.dot_wait`, as `wgmma` instructions.
 
 #include "codegen/dots/Operands.h"
+#include "codegen/hopper/Turns.h"
 #include "ir/DotLayouts.h"
 #include "ir/SharedLayout.h"
 
@@ -34,8 +35,7 @@ public:
     }
     panels = matchPanels(shared);
 
-    // Everything is in units of 16 bytes. The shuffle shows ptxas that the warp agrees on its
-    // number, so that the descriptor is worked out in uniform registers.
+    // Everything is in units of 16 bytes.
     LinearMap groupOffsets;
     for (uint32_t outer : groups.bases())
       groupOffsets.append(chunkAt(outer, 0));
@@ -43,7 +43,7 @@ public:
     start = e.CreateAnd(start, (1 << 14) - 1);
     if (groupOffsets.support())
       start = e.CreateAdd(start, e.atEntry([&] {
-        return e.apply(groupOffsets, e.shuffleFrom(e.CreateLShr(e.warpId(), 2), e.getInt32(0)));
+        return e.apply(groupOffsets, e.CreateLShr(e.uniformWarpId(), 2));
       }));
   }
 
@@ -141,6 +141,8 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     for (auto [reg, sum] : llvm::zip(e.liveRegisters(dot), held))
       sums[reg] = sum;
   }
+  if (dot->hasAttr(attr::kBeginsTurn))
+    awaitTurn(e);
   e.ptxIf(nullptr, "wgmma.fence.sync.aligned;");
 
   llvm::Type *sumType = e.elementType(dot);
@@ -186,6 +188,8 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
       }
     }
   e.ptxIf(nullptr, "wgmma.commit_group.sync.aligned;");
+  if (dot->hasAttr(attr::kEndsTurn))
+    passTurn(e);
   for (unsigned reg : e.liveRegisters(dot))
     e.define(dot, reg, sums[reg]);
 }

@@ -143,11 +143,12 @@ std::vector<DotPlan::Candidate> DotPlan::candidates() const {
       double steps = std::ceil(cost::words(layouts.lhs, bytes) * 8 /
                                std::max<int64_t>(shape.m >> split.m, 16) / 2);
       double total = layouts.accumulator.numLiveRegisters() * steps;
-      // The four warps of a group read the rhs together.
+      // The four warps of a group read the rhs together, once for every 64 rows.
+      double rhsReads = warpgroups ? (shape.m >> split.m) / 64.0 : 1;
       if (routes[0] != Route::Direct)
         total += cost::ofSharedAccess(layouts.lhs, bytes);
       if (routes[1] != Route::Direct)
-        total += cost::ofSharedAccess(layouts.rhs, bytes) / (warpgroups ? 4 : 1);
+        total += cost::ofSharedAccess(layouts.rhs, bytes) * rhsReads;
       all.push_back({layouts, total});
     }
   return all;

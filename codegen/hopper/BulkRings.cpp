@@ -1,0 +1,123 @@
+#include "codegen/hopper/BulkRings.h"
+
+#include "ir/SharedLayout.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+namespace {
+
+/// A thread's place in a ring: a slot, and whether it has been round an odd number of times.
+class Cursor {
+public:
+  static Cursor filling(Emitter &e, Value ring) { return {e, ring, "filling"}; }
+  static Cursor reading(Emitter &e, Value ring) { return {e, ring, "reading"}; }
+  static Cursor releasing(Emitter &e, Value ring) { return {e, ring, "releasing"}; }
+
+  llvm::Value *full() const { return barrierOf(slot, 0); }
+  llvm::Value *empty() const { return barrierOf(slot, 8); }
+
+  void awaitFull() const { wait(full(), lap); }
+  /// The phase before a barrier's first counts as complete, so the first lap does not wait.
+  void awaitEmpty() const { wait(empty(), e.CreateXor(lap, 1)); }
+
+  void defineBuffers(ValueRange buffers) const {
+    llvm::Value *start = e.offset(e.scalar(ring), e.CreateMul(slot, e.getInt32(geometry.slotBytes)));
+    for (auto [buffer, offset] : llvm::zip(buffers, geometry.bufferOffsets))
+      e.define(buffer, e.offset(start, offset));
+  }
+
+  void advance() const {
+    llvm::Value *next = e.CreateAdd(slot, e.getInt32(1));
+    llvm::Value *wraps = e.CreateICmpEQ(next, e.getInt32(cast<RingType>(ring.getType()).getStages()));
+    e.CreateStore(e.CreateSelect(wraps, e.getInt32(0), next), slotVariable);
+    e.CreateStore(e.CreateXor(lap, e.CreateZExt(wraps, e.getInt32Ty())), lapVariable);
+  }
+
+  llvm::Value *barrierOf(llvm::Value *number, unsigned within) const {
+    llvm::Value *bytes = e.CreateMul(number, e.getInt32(RingGeometry::kBarrierBytes));
+    return e.offset(e.offset(e.scalar(ring), bytes), geometry.barrierOffset + within);
+  }
+
+private:
+  Cursor(Emitter &e, Value ring, const std::string &name)
+      : e(e), ring(ring), geometry(cast<RingType>(ring.getType())),
+        slotVariable(e.variable(ring, name)), lapVariable(e.variable(ring, name + " lap")),
+        slot(e.CreateLoad(e.getInt32Ty(), slotVariable)),
+        lap(e.CreateLoad(e.getInt32Ty(), lapVariable)) {}
+
+  void wait(llvm::Value *barrier, llvm::Value *parity) const {
+    e.ptxIf(nullptr,
+            "{\n\t.reg .pred done;\nretry:\n"
+            "\tmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
+            "\t@!done bra retry;\n\t}",
+            {barrier, parity});
+  }
+
+  Emitter &e;
+  Value ring;
+  RingGeometry geometry;
+  llvm::Value *slotVariable, *lapVariable, *slot, *lap;
+};
+
+/// Thread i sets up slot i. `tile.specialize` makes that visible.
+void initialize(Emitter &e, RingOp ring) {
+  e.define(ring, e.sharedAddress(ring));
+  Cursor cursor = Cursor::filling(e, ring);
+  llvm::Value *hasSlot = e.CreateICmpULT(e.threadId(), e.getInt32(ring.getType().getStages()));
+  for (auto [within, arrivals] : {std::pair(0, 1u), std::pair(8, e.options().numWarps * e.info().clusterSize)})
+    e.ptxIf(hasSlot, "mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";",
+            cursor.barrierOf(e.threadId(), within));
+}
+
+void acquire(Emitter &e, AcquireOp op) {
+  Cursor cursor = Cursor::filling(e, op.getRing());
+  cursor.awaitEmpty();
+  int64_t bytes = 0;
+  for (BufferType buffer : op.getRing().getType().getBuffers())
+    bytes += buffer.getTile().getNumElements() * elementBytes(buffer);
+  e.ptxIf(nullptr, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + Twine(bytes) + ";", cursor.full());
+  cursor.defineBuffers(op.getBuffers());
+}
+
+/// Lane r of each warp tells block r of the cluster.
+void release(Emitter &e, ReleaseOp op) {
+  Cursor cursor = Cursor::releasing(e, op.getRing());
+  e.ptxIf(nullptr, "bar.warp.sync -1;");
+  llvm::Value *tells = e.CreateICmpULT(e.laneId(), e.getInt32(e.info().clusterSize));
+  if (e.info().clusterSize == 1) {
+    e.ptxIf(tells, "mbarrier.arrive.shared::cta.b64 _, [$0];", cursor.empty());
+  } else {
+    llvm::Value *remote = e.ptx("mapa.shared::cluster.u32 $0, $1, $2;", e.getInt32Ty(),
+                                {cursor.empty(), e.CreateAnd(e.laneId(), 1)}, Effects::None)[0];
+    e.ptxIf(tells, "mbarrier.arrive.shared::cluster.b64 _, [$0];", remote);
+  }
+  cursor.advance();
+}
+
+} // namespace
+
+void despina::emitBulkRingStep(Emitter &e, Operation *op) {
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](RingOp ring) { initialize(e, ring); })
+      .Case([&](AcquireOp step) { acquire(e, step); })
+      .Case([&](CommitOp step) { Cursor::filling(e, step.getRing()).advance(); })
+      .Case([&](ReleaseOp step) { release(e, step); })
+      .Case([&](AwaitOp step) {
+        Cursor cursor = Cursor::reading(e, step.getRing());
+        cursor.awaitFull();
+        cursor.defineBuffers(step.getBuffers());
+        cursor.advance();
+      });
+}
+
+llvm::Value *despina::fullBarrierToFill(Emitter &e, Value ring) { return Cursor::filling(e, ring).full(); }
+
+void despina::drainRing(Emitter &e, Value ring) {
+  for (unsigned slot = 0; slot < cast<RingType>(ring.getType()).getStages(); ++slot) {
+    Cursor cursor = Cursor::filling(e, ring);
+    cursor.awaitEmpty();
+    cursor.advance();
+  }
+}

@@ -1,0 +1,22 @@
+// Rings that the copy engine fills.
+//
+// Each slot has two mbarriers. `full` completes when the producer has announced the slot's bytes
+// and they have all landed. `empty` completes when every consuming warp of the cluster has arrived,
+// since one block's multicast writes into the other's slot too.
+
+#pragma once
+
+#include "codegen/Emitter.h"
+
+namespace despina {
+
+/// Emits such a ring, or its `acquire`, `commit`, `await` or `release`.
+void emitBulkRingStep(Emitter &emitter, mlir::Operation *op);
+
+/// The barrier that copies into the acquired slot report to.
+llvm::Value *fullBarrierToFill(Emitter &emitter, mlir::Value ring);
+
+/// Makes the producer wait until no consumer will touch this block's barriers again.
+void drainRing(Emitter &emitter, mlir::Value ring);
+
+} // namespace despina

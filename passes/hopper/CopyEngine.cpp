@@ -1,0 +1,322 @@
+// The copy-engine pass. See Passes.td.
+
+#include "ir/SharedLayout.h"
+#include "passes/Aliasing.h"
+#include "passes/Remarks.h"
+#include "passes/SharedUses.h"
+#include "passes/hopper/ProducerSlice.h"
+#include "passes/hopper/RingSizes.h"
+#include "passes/hopper/Views.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+using llvm::Expected;
+
+namespace {
+
+/// A copy's box has at most this extent along any axis.
+constexpr int64_t kMostRows = 256;
+/// The rows of an accumulator that one warp holds together.
+constexpr int64_t kWarpRows = 16;
+
+llvm::Error because(const llvm::Twine &reason) { return llvm::createStringError(reason); }
+
+struct BulkLoad {
+  LoadOp load;
+  StageOp stage;
+  std::unique_ptr<RecoveredView> view;
+};
+
+/// Loads that one product consumes together share a slot, and so a pair of barriers.
+struct Slot {
+  SmallVector<BulkLoad, 2> loads;
+  Operation *lastUser;
+  unsigned ring = 0;
+};
+
+struct BulkStore {
+  StoreOp store;
+  BufferType window; ///< What one warp stores with one copy.
+  std::unique_ptr<RecoveredView> view;
+  unsigned ring = 0;
+};
+
+/// The first and the last op of a block that use one of some buffers, or have an op inside that does.
+std::pair<Operation *, Operation *> spanOfUses(Block *block, ValueRange buffers) {
+  Operation *first = nullptr, *last = nullptr;
+  for (Value buffer : buffers)
+    for (Value alias : aliasesOf(buffer))
+      for (Operation *user : alias.getUsers()) {
+        Operation *at = block->findAncestorOpInBlock(*user);
+        first = !first || at->isBeforeInBlock(first) ? at : first;
+        last = !last || last->isBeforeInBlock(at) ? at : last;
+      }
+  return {first, last};
+}
+
+/// A store's value, before it was converted for the store's sake.
+Value unconverted(StoreOp store) {
+  auto convert = store.getValue().getDefiningOp<ConvertOp>();
+  return convert ? convert.getSource() : store.getValue();
+}
+
+unsigned nestingOf(Operation *op) { return op ? 1 + nestingOf(op->getParentOp()) : 0; }
+
+class Planner {
+public:
+  Planner(func::FuncOp kernel, const KernelOptions &options)
+      : kernel(kernel), options(options), aliasing(kernel), affine(/*seeThroughRemainders=*/true) {}
+
+  /// Whether the kernel is worth a producer.
+  bool plan();
+  void apply();
+
+private:
+  Expected<BulkLoad> analyze(LoadOp load, StageOp stage);
+  Expected<BulkStore> analyze(StoreOp store);
+  void addToSlot(BulkLoad load);
+  void assignRings();
+  unsigned otherSharedBytes() const;
+  bool isPlanned(Operation *op) const { return planned.contains(op); }
+  void apply(Slot &slot, Value ring);
+
+  func::FuncOp kernel;
+  const KernelOptions &options;
+  Aliasing aliasing;
+  AffineAnalysis affine;
+  SmallVector<Slot, 0> slots;
+  std::vector<BulkStore> stores;
+  SmallVector<RingRequest> rings;
+  DenseSet<Operation *> planned;
+};
+
+Expected<BulkLoad> Planner::analyze(LoadOp load, StageOp stage) {
+  std::optional<Panels> panels = matchPanels(stage.getType());
+  if (!load.getReadOnly() || load.getIsVolatile())
+    return because("the kernel may write its array");
+  if (Value other = load.getOther(); other && !matchPattern(other, m_Zero()) && !matchPattern(other, m_PosZeroFloat()))
+    return because("its masked elements are not zero");
+  if (load.getRun() * elementBytes(load.getType()) < kVectorBytes)
+    return because("its rows are not known to be aligned to 16 bytes");
+  if (!panels || panels->axis != load.getAxis())
+    return because("the tensor cores need it transposed");
+  if (int64_t rows = shapeOf(load)[1 - panels->axis]; rows > kMostRows && rows % kMostRows)
+    return because("it has too many rows");
+
+  Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(load, panels->axis, affine);
+  if (!view)
+    return view.takeError();
+  ProducerSlice slice;
+  if (failed(slice.addControlOf(load)) ||
+      llvm::any_of((*view)->inputs(), [&](Value input) { return failed(slice.addValue(input)); }))
+    return because("where or when it runs depends on tiles, or on memory that the kernel writes");
+  return BulkLoad{load, stage, std::move(*view)};
+}
+
+Expected<BulkStore> Planner::analyze(StoreOp store) {
+  Value value = unconverted(store);
+  unsigned bytes = elementBytes(value.getType());
+  if (store.getAxis() != 1 || std::min(store.getRun(), store.getMask() ? store.getMaskRun() : ~0u) * uint64_t(bytes) < kVectorBytes)
+    return because("its rows are not known to be contiguous and aligned to 16 bytes");
+
+  // Each warp stores its own windows, so that no warp waits for another.
+  Layout layout = layoutOf(value);
+  const IndexSpace &space = layout.space();
+  uint32_t warpColumns = space.coordinate(layout.warps().support(), 1);
+  int64_t columns = std::gcd(std::gcd<int64_t>(space.shape()[1], warpColumns & -warpColumns), kBankLineBytes / bytes);
+  uint32_t inWindow = IndexSpace({kWarpRows, columns}).mapTo(space).support();
+  auto whole = [&](unsigned reg) { return layout.isDead(reg) || layout.isFull(reg); };
+  if (bytes > 4 || getElementTypeOrSelf(value).isInteger(1) || columns * bytes < 32 || space.shape()[0] % kWarpRows ||
+      layout.lanes().ignoredBits() || layout.warps().ignoredBits() || (layout.lanes().support() & ~inWindow) ||
+      (layout.warps().support() & inWindow) || !llvm::all_of(llvm::seq(layout.numRegisters()), whole))
+    return because("its warps do not hold whole blocks of it");
+
+  // Nothing orders the copy with the program's other accesses.
+  WalkResult alone = kernel.walk([&](Operation *op) {
+    std::optional<Access> access = Access::of(op);
+    bool meets = access && op != store && (isa<AtomicOp, CompareExchangeOp>(op) || aliasing.mayAlias(access->pointers, store.getPtr()));
+    return meets ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  if (alone.wasInterrupted())
+    return because("the kernel has atomics, or other accesses to its array");
+  for (Operation *loop = store; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
+    if (aliasing.mayOverlap(store, store, loop))
+      return because("two trips of a loop may store to one element");
+
+  Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(store, 1, affine);
+  if (!view)
+    return view.takeError();
+  SharedLayout window = SharedLayout::swizzledPanels({kWarpRows, columns}, bytes, 1, columns * bytes);
+  return BulkStore{store, window.bufferOf(getElementTypeOrSelf(value)), std::move(*view)};
+}
+
+void Planner::addToSlot(BulkLoad load) {
+  planned.insert_range(ArrayRef<Operation *>{load.load, load.stage});
+  Block *block = load.load->getBlock();
+  Operation *last = spanOfUses(block, load.stage.getResult()).second;
+  // Sharing a slot moves a load down to the slot's last, which its other users would not follow.
+  auto isOnlyStaged = [](const BulkLoad &each) { return each.load->hasOneUse(); };
+  auto joins = [&](Slot &slot) {
+    return slot.lastUser == last && isOnlyStaged(load) && llvm::all_of(slot.loads, isOnlyStaged) &&
+           llvm::all_of(slot.loads, [&](BulkLoad &each) {
+             return load.load->isBeforeInBlock(spanOfUses(block, each.stage.getResult()).first);
+           });
+  };
+  if (slots.empty() || !joins(slots.back()))
+    slots.push_back({{}, last});
+  slots.back().loads.push_back(std::move(load));
+}
+
+void Planner::assignRings() {
+  // Loops that follow one another can take turns at one ring.
+  SmallVector<SmallVector<Block *>> users;
+  for (Slot &slot : slots) {
+    Block *block = slot.lastUser->getBlock();
+    auto loop = slot.lastUser->getParentOfType<scf::ForOp>();
+    bool spansLoop = false;
+    for (Operation *op = slot.loads.front().load; op != slot.lastUser->getNextNode(); op = op->getNextNode())
+      op->walk([&](scf::ForOp) { spansLoop = true; });
+    auto own = loop ? loop->getAttrOfType<IntegerAttr>(attr::kNumStages) : nullptr;
+    RingRequest request = {llvm::map_to_vector<2>(slot.loads, [](BulkLoad &each) { return each.stage.getType(); }),
+                           loop && !spansLoop ? RingRequest::Use::EachTrip : RingRequest::Use::EachTile,
+                           own ? unsigned(own.getInt()) : options.numStages};
+    auto isFree = [&](unsigned ring) {
+      return rings[ring].buffers == request.buffers && rings[ring].use == request.use &&
+             !llvm::is_contained(users[ring], block) &&
+             nestingOf(users[ring].front()->getParentOp()) == nestingOf(block->getParentOp());
+    };
+    for (slot.ring = 0; slot.ring < rings.size() && !isFree(slot.ring);)
+      ++slot.ring;
+    if (slot.ring == rings.size()) {
+      rings.push_back(request);
+      users.emplace_back();
+    }
+    users[slot.ring].push_back(block);
+  }
+
+  for (BulkStore &store : stores) {
+    RankedTensorType window = store.window.getTile();
+    unsigned bytes = elementBytes(window), columns = window.getDimSize(1);
+    BufferType staging = SharedLayout::swizzledPanels({kWarpRows * options.numWarps, columns}, bytes, 1, columns * bytes)
+                             .bufferOf(window.getElementType());
+    store.ring = llvm::find_if(rings, [&](const RingRequest &ring) {
+                   return ring.use == RingRequest::Use::Staging && ring.buffers.front() == staging;
+                 }) - rings.begin();
+    if (store.ring == rings.size())
+      rings.push_back({{staging}, RingRequest::Use::Staging});
+  }
+}
+
+unsigned Planner::otherSharedBytes() const {
+  unsigned held = 0, scratch = 0;
+  func::FuncOp(kernel).walk([&](Operation *op) {
+    if (isPlanned(op) || (isa<ConvertOp>(op) && llvm::all_of(op->getUsers(), [&](Operation *user) { return isPlanned(user); })))
+      return;
+    Footprint footprint = Footprint::of(op);
+    if (footprint.isScratch)
+      scratch = std::max(scratch, footprint.bytes);
+    else
+      held += llvm::alignTo(footprint.bytes, 1024);
+  });
+  return held + llvm::alignTo(scratch, 1024);
+}
+
+bool Planner::plan() {
+  bool leavesStreams = false;
+  kernel.walk([&](LoadOp load) {
+    bool inLoop = load->getParentOfType<scf::ForOp>();
+    auto users = load->getUsers();
+    auto found = llvm::find_if(users, [](Operation *user) { return isa<StageOp>(user) && feedsWarpgroupDot(user->getResult(0)); });
+    if (found != users.end()) {
+      Expected<BulkLoad> bulk = analyze(load, cast<StageOp>(*found));
+      if (bulk)
+        return addToSlot(std::move(*bulk));
+      despina::remark(load) << "not a TMA copy: " << llvm::toString(bulk.takeError());
+    }
+    leavesStreams |= inLoop && isTile(load);
+  });
+  if (llvm::none_of(slots, [](Slot &slot) { return slot.lastUser->getParentOfType<scf::ForOp>(); }))
+    return false;
+
+  if (options.isEnabled("bulk-stores"))
+    kernel.walk([&](StoreOp store) {
+      if (shapeOf(store.getValue()).size() != 2)
+        return;
+      Expected<BulkStore> bulk = analyze(store);
+      if (!bulk)
+        return void(despina::remark(store) << "not a TMA copy: " << llvm::toString(bulk.takeError()));
+      planned.insert(store);
+      stores.push_back(std::move(*bulk));
+    });
+
+  assignRings();
+  if (succeeded(sizeRings(rings, otherSharedBytes(), !leavesStreams, options)))
+    return true;
+  for (Slot &slot : slots)
+    despina::remark(slot.loads.front().load) << "not a TMA copy: shared memory is too small";
+  return false;
+}
+
+void Planner::apply(Slot &slot, Value ring) {
+  LoadOp last = slot.loads.back().load;
+  ImplicitLocOpBuilder b(last.getLoc(), last);
+  auto acquire = AcquireOp::create(b, ring);
+  for (auto [each, buffer] : llvm::zip(slot.loads, acquire.getBuffers())) {
+    b.setLoc(each.load.getLoc());
+    SmallVector<Value> origin = each.view->createOrigin(b);
+    CopyViewOp::create(b, each.view->createView(kernel, each.stage.getType()), origin, buffer, ring);
+    despina::remark(each.load) << "TMA copy, in a ring of " << cast<RingType>(ring.getType()).getStages() << " stages";
+  }
+  CommitOp::create(b, ring);
+
+  auto await = AwaitOp::create(b, ring);
+  for (auto [each, buffer] : llvm::zip(slot.loads, await.getBuffers())) {
+    each.stage.replaceAllUsesWith(buffer);
+    each.stage.erase();
+    if (!each.load.use_empty())
+      each.load.replaceAllUsesWith(FetchOp::create(b, each.load.getType(), buffer).getResult());
+  }
+  auto [firstUser, lastUser] = spanOfUses(await->getBlock(), await.getBuffers());
+  await->moveBefore(firstUser);
+  b.setInsertionPointAfter(lastUser);
+  ReleaseOp::create(b, ring);
+}
+
+void Planner::apply() {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel.getBody());
+  SmallVector<Value> made = llvm::map_to_vector(rings, [&](const RingRequest &ring) -> Value {
+    return RingOp::create(b, ring.type(), ring.use != RingRequest::Use::Staging);
+  });
+  for (Slot &slot : slots)
+    apply(slot, made[slot.ring]);
+  for (BulkStore &each : stores) {
+    b = ImplicitLocOpBuilder(each.store.getLoc(), each.store);
+    SmallVector<Value> origin = each.view->createOrigin(b);
+    StoreViewOp::create(b, each.view->createView(kernel, each.window), origin, unconverted(each.store), made[each.ring]);
+    despina::remark(each.store) << "TMA copy";
+    each.store.erase();
+  }
+  for (Slot &slot : slots)
+    for (BulkLoad &each : slot.loads)
+      each.load.erase();
+}
+
+} // namespace
+
+namespace despina {
+
+LogicalResult runCopyEngine(ModuleOp module) {
+  KernelOptions options = KernelOptions::of(module);
+  // A block has at most 32 warps, and the producer takes four.
+  if (!options.target.isHopper() || !options.speculate || options.numWarps > 16 || options.maxRegisters)
+    return success();
+  Planner planner(kernelOf(module), options);
+  if (planner.plan())
+    planner.apply();
+  return success();
+}
+
+} // namespace despina

@@ -1,0 +1,178 @@
+// The persist pass. See Passes.td.
+
+#include "ir/Options.h"
+#include "passes/Aliasing.h"
+#include "passes/FlattenGrid.h"
+#include "passes/HostExprs.h"
+#include "passes/Remarks.h"
+#include "passes/hopper/Producer.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+namespace {
+
+template <typename Predicate>
+bool anyOp(Operation *root, Predicate predicate) {
+  return root->walk([&](Operation *op) {
+    return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
+  }).wasInterrupted();
+}
+
+/// Whether no program can be waiting for another, or asking where it runs.
+bool programsAreIndependent(func::FuncOp kernel) {
+  return !anyOp(kernel, [](Operation *op) {
+    return isa<scf::WhileOp, CompareExchangeOp, BlockIdOp, ScratchOp>(op) ||
+           (isa<InlineAsmOp>(op) && (!isMemoryEffectFree(op) || !isTile(op->getResult(0))));
+  });
+}
+
+/// Whether the length of some loop follows the program's first coordinate, as under a causal mask.
+bool workIsTriangular(func::FuncOp kernel) {
+  AffineAnalysis affine;
+  return anyOp(kernel, [&](Operation *op) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!loop)
+      return false;
+    Polynomial length = affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound());
+    // A loop that strides by the grid is already spreading the work.
+    return getConstantIntValue(loop.getStep()) && !length.allSymbols([](Value symbol) {
+      auto id = symbol.getDefiningOp<ProgramIdOp>();
+      return !id || id.getAxis() != 0;
+    });
+  });
+}
+
+/// The ops that a value is computed from, in order, back to launch invariants, loop variables and
+/// program ids. Fails if that takes anything but scalar arithmetic.
+LogicalResult collectArithmetic(Value value, SetVector<Operation *> &ops) {
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return success(isLaunchInvariant(value) || scf::getForInductionVarOwner(value));
+  if (ops.contains(op) || isLaunchInvariant(value))
+    return success();
+  if (!isMemoryEffectFree(op) || op->getNumRegions() || ops.size() > 256 ||
+      llvm::any_of(op->getOperands(), [&](Value operand) { return failed(collectArithmetic(operand, ops)); }))
+    return failure();
+  ops.insert(op);
+  return success();
+}
+
+/// Whether two blocks can go through their programs in step, and either can tell the other's
+/// origins. The last program may then run twice, which must do no harm.
+bool suitsClusters(func::FuncOp kernel) {
+  Aliasing aliasing(kernel);
+  return !anyOp(kernel, [&](Operation *op) {
+    if (std::optional<Access> access = Access::of(op); access && access->reads && aliasing.isWritten(access->pointers))
+      return true;
+    auto copy = dyn_cast<CopyViewOp>(op);
+    if (!copy)
+      return isa<PrintOp>(op);
+    for (Operation *around = op->getParentOp(); around != kernel; around = around->getParentOp())
+      if (!isa<scf::ForOp>(around) || !llvm::all_of(around->getOperands().take_front(3), isLaunchInvariant))
+        return true;
+    SetVector<Operation *> ops;
+    return llvm::any_of(copy.getOrigin(), [&](Value value) { return failed(collectArithmetic(value, ops)); });
+  });
+}
+
+/// Lets a copy in a loop be shared whenever the other block of the cluster wants the same window.
+void shareIfSame(CopyViewOp copy, ArrayRef<Value> partnerIds) {
+  SetVector<Operation *> ops;
+  for (Value value : copy.getOrigin())
+    (void)collectArithmetic(value, ops);
+
+  // Each op is repeated beside its original, so that what was outside the loop stays there.
+  IRMapping partner;
+  for (Operation *op : ops) {
+    if (auto id = dyn_cast<ProgramIdOp>(op))
+      partner.map(id.getResult(), partnerIds[id.getAxis()]);
+    else
+      OpBuilder(op).clone(*op, partner);
+  }
+  ImplicitLocOpBuilder b(copy.getLoc(), copy);
+  Value same = arith::ConstantIntOp::create(b, true, 1);
+  for (Value ours : copy.getOrigin())
+    same = arith::AndIOp::create(b, same, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, ours, partner.lookupOrDefault(ours)));
+  auto branch = scf::IfOp::create(b, same, /*withElseRegion=*/true);
+  branch.getThenBodyBuilder().clone(*copy)->setAttr(attr::kMulticast, b.getUnitAttr());
+  copy->moveBefore(branch.elseYield());
+}
+
+} // namespace
+
+namespace despina {
+
+LogicalResult runPersist(ModuleOp module) {
+  func::FuncOp kernel = kernelOf(module);
+  if (!anyOp(kernel, llvm::IsaPred<CopyViewOp>) || !programsAreIndependent(kernel))
+    return success();
+  bool clustered = KernelOptions::of(module).isEnabled("multicast") && suitsClusters(kernel);
+  bool paired = !clustered && workIsTriangular(kernel);
+  SmallVector<CopyViewOp> streams;
+  kernel.walk([&](CopyViewOp copy) {
+    if (copy->getParentOp() != kernel)
+      streams.push_back(copy);
+  });
+
+  Block &body = kernel.front();
+  Operation *start = gatherPreamble(kernel);
+  ImplicitLocOpBuilder b(kernel.getLoc(), start);
+  auto constant = [&](int value) -> Value { return arith::ConstantIntOp::create(b, value, 32); };
+  Value one = constant(1), two = constant(2), width = NumProgramsOp::create(b, 0), count = width;
+  for (unsigned axis : {1, 2})
+    count = arith::MulIOp::create(b, count, NumProgramsOp::create(b, axis));
+  Value first = BlockIdOp::create(b), stride = NumBlocksOp::create(b), stop = count;
+  if (paired) {
+    first = arith::MulIOp::create(b, first, two);
+    stride = arith::MulIOp::create(b, stride, two);
+  } else if (clustered) {
+    stop = arith::AddIOp::create(b, count, arith::RemSIOp::create(b, count, two));
+  }
+
+  auto enter = [&](Value from, Value to, Value step) {
+    auto loop = scf::ForOp::create(b, from, to, step);
+    loop->setAttr(attr::kNumStages, b.getI32IntegerAttr(1));
+    loop->setAttr(attr::kUnroll, b.getI32IntegerAttr(1));
+    b.setInsertionPointToStart(loop.getBody());
+    return loop.getInductionVar();
+  };
+  Value number = enter(first, stop, stride);
+  if (paired)
+    number = enter(number, arith::MinSIOp::create(b, arith::AddIOp::create(b, number, two), count), one);
+  auto idsOf = [&](Value program) {
+    if (clustered)
+      program = arith::MinSIOp::create(b, program, arith::SubIOp::create(b, count, one));
+    return programIdsOf(b, b.getLoc(), program);
+  };
+  std::array<Value, 3> ids = idsOf(number), partnerIds;
+  if (clustered)
+    partnerIds = idsOf(arith::XOrIOp::create(b, number, one));
+  if (paired) {
+    // Consecutive numbers become programs from opposite ends: n - 1, 0, n - 2, 1, and so on.
+    Value half = arith::ShRUIOp::create(b, ids[0], one);
+    Value mirrored = arith::SubIOp::create(b, arith::SubIOp::create(b, width, one), half);
+    ids[0] = arith::SelectOp::create(b, arith::TruncIOp::create(b, b.getI1Type(), ids[0]), half, mirrored);
+  }
+  Block *each = b.getInsertionBlock();
+  each->getOperations().splice(b.getInsertionPoint(), body.getOperations(), start->getIterator(),
+                               body.getTerminator()->getIterator());
+
+  if (clustered) {
+    for (CopyViewOp copy : streams)
+      shareIfSame(copy, partnerIds);
+    module->setAttr(attr::kClusterSize, b.getI32IntegerAttr(2));
+  }
+  kernel.walk([&](ProgramIdOp id) {
+    id.replaceAllUsesWith(ids[id.getAxis()]);
+    id.erase();
+  });
+  module->setAttr(attr::kGridMode, b.getStringAttr("persistent"));
+  remark(kernel) << "persistent blocks"
+                 << (paired ? ", which pair long programs with short ones"
+                     : clustered ? ", in pairs that share the loads they have in common" : "");
+  return success();
+}
+
+} // namespace despina
