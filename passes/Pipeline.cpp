@@ -9,8 +9,10 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
-"advance-pointers", "bulk-stores", "copy-engine", "fuse", "hoist", "multicast", "overlap-dots", "overlap-fetches", "park-operands", "persist", "pipeline-loads", "rotate-dots", "share-multiprocessors", "take-turns", "warpgroups",
-};
+      "advance-pointers", "bulk-stores",  "copy-engine",           "fuse",          "hoist",
+      "multicast",        "overlap-dots", "overlap-fetches",       "park-operands", "persist",
+      "pipeline-loads",   "rotate-dots",  "share-multiprocessors", "take-turns",    "warpgroups",
+  };
   return kNames;
 }
 
@@ -46,12 +48,12 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createSpecializeWarps());
   always(createDeadCode());
   always(createCSEPass());
-  optional(createOverlapDots());
 
   // When each piece is computed.
   optional(createPipelineLoads());
   always(createCSEPass());
   optional(createOverlapFetches());
+  optional(createOverlapDots());
 
   // Shared memory.
   always(createAllocateShared());

@@ -13,8 +13,7 @@ Footprint Footprint::of(Operation *op) {
   }
   if (auto ring = dyn_cast<tile::RingOp>(op)) {
     RingGeometry geometry(ring.getType());
-    return {ring.getBulk() ? geometry.totalBytes : geometry.barrierOffset,
-            geometry.alignment};
+    return {ring.getBulk() ? geometry.totalBytes : geometry.barrierOffset, geometry.alignment};
   }
   if (auto scratch = dyn_cast<tile::ScratchOp>(op); scratch && scratch.getShared())
     return {unsigned(scratch.getCount() * tile::elementBytes(scratch.getType().getPointee()))};

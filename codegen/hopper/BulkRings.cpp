@@ -23,14 +23,16 @@ public:
   void awaitEmpty() const { wait(empty(), e.CreateXor(lap, 1)); }
 
   void defineBuffers(ValueRange buffers) const {
-    llvm::Value *start = e.offset(e.scalar(ring), e.CreateMul(slot, e.getInt32(geometry.slotBytes)));
+    llvm::Value *start =
+        e.offset(e.scalar(ring), e.CreateMul(slot, e.getInt32(geometry.slotBytes)));
     for (auto [buffer, offset] : llvm::zip(buffers, geometry.bufferOffsets))
       e.define(buffer, e.offset(start, offset));
   }
 
   void advance() const {
     llvm::Value *next = e.CreateAdd(slot, e.getInt32(1));
-    llvm::Value *wraps = e.CreateICmpEQ(next, e.getInt32(cast<RingType>(ring.getType()).getStages()));
+    llvm::Value *wraps =
+        e.CreateICmpEQ(next, e.getInt32(cast<RingType>(ring.getType()).getStages()));
     e.CreateStore(e.CreateSelect(wraps, e.getInt32(0), next), slotVariable);
     e.CreateStore(e.CreateXor(lap, e.CreateZExt(wraps, e.getInt32Ty())), lapVariable);
   }
@@ -66,7 +68,8 @@ void initialize(Emitter &e, RingOp ring) {
   e.define(ring, e.sharedAddress(ring));
   Cursor cursor = Cursor::filling(e, ring);
   llvm::Value *hasSlot = e.CreateICmpULT(e.threadId(), e.getInt32(ring.getType().getStages()));
-  for (auto [within, arrivals] : {std::pair(0, 1u), std::pair(8, e.options().numWarps * e.info().clusterSize)})
+  for (auto [within, arrivals] :
+       {std::pair(0, 1u), std::pair(8, e.options().numWarps * e.info().clusterSize)})
     e.ptxIf(hasSlot, "mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";",
             cursor.barrierOf(e.threadId(), within));
 }
@@ -77,7 +80,8 @@ void acquire(Emitter &e, AcquireOp op) {
   int64_t bytes = 0;
   for (BufferType buffer : op.getRing().getType().getBuffers())
     bytes += buffer.getTile().getNumElements() * elementBytes(buffer);
-  e.ptxIf(nullptr, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + Twine(bytes) + ";", cursor.full());
+  e.ptxIf(nullptr, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + Twine(bytes) + ";",
+          cursor.full());
   cursor.defineBuffers(op.getBuffers());
 }
 
@@ -112,7 +116,9 @@ void despina::emitBulkRingStep(Emitter &e, Operation *op) {
       });
 }
 
-llvm::Value *despina::fullBarrierToFill(Emitter &e, Value ring) { return Cursor::filling(e, ring).full(); }
+llvm::Value *despina::fullBarrierToFill(Emitter &e, Value ring) {
+  return Cursor::filling(e, ring).full();
+}
 
 void despina::drainRing(Emitter &e, Value ring) {
   for (unsigned slot = 0; slot < cast<RingType>(ring.getType()).getStages(); ++slot) {

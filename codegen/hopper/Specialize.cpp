@@ -41,7 +41,8 @@ void emitSpecialize(Emitter &e, SpecializeOp op) {
   // The rings' barriers must be seen by the copy engine, and by every thread that will use them.
   bool clustered = e.info().clusterSize > 1;
   e.ptxIf(nullptr, "fence.mbarrier_init.release.cluster;");
-  e.ptxIf(nullptr, clustered ? "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;" : "bar.sync 0;");
+  e.ptxIf(nullptr, clustered ? "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;"
+                             : "bar.sync 0;");
 
   auto produce = [&] {
     trade("dec", shares.producer);
@@ -70,7 +71,8 @@ void emitSpecialize(Emitter &e, SpecializeOp op) {
       e.ptxIf(nullptr, "cp.async.bulk.wait_group.read 0;");
     return Elements();
   };
-  e.emitIfElse(e.CreateICmpUGE(e.uniformWarpId(), e.getInt32(e.options().numWarps)), produce, consume);
+  e.emitIfElse(e.CreateICmpUGE(e.uniformWarpId(), e.getInt32(e.options().numWarps)), produce,
+               consume);
 }
 
 } // namespace

@@ -24,7 +24,8 @@ struct Boxes {
 
   unsigned byteOffset(unsigned column, unsigned row) const {
     const IndexSpace &space = shared.space();
-    return shared.offsets()(column << space.shift(panels.axis) | row << space.shift(1 - panels.axis)) *
+    return shared.offsets()(column << space.shift(panels.axis) |
+                            row << space.shift(1 - panels.axis)) *
            shared.elementBytes();
   }
 
@@ -46,7 +47,8 @@ void emitView(Emitter &e, ViewOp view) {
 
   DerivedParam parameter = {DerivedParam::Kind::TensorMap};
   TensorMapRecipe &map = parameter.map;
-  map = {bytes, boxes.panels.swizzleBytes, onHost(view.getBase()), {}, {}, {boxes.width, boxes.height}};
+  map = {bytes, boxes.panels.swizzleBytes,  onHost(view.getBase()), {},
+         {},    {boxes.width, boxes.height}};
   map.box.resize(view.getExtents().size(), 1);
   for (Value extent : view.getExtents())
     map.extents.push_back(onHost(extent));
@@ -55,7 +57,8 @@ void emitView(Emitter &e, ViewOp view) {
     steps.insert(steps.end(), {{HostExpr::Op::Constant, bytes}, {HostExpr::Op::Mul}});
   }
   e.define(view, e.derived(parameter));
-  e.ptxIf(e.CreateICmpEQ(e.threadId(), e.getInt32(e.tileThreads())), "prefetch.tensormap [$0];", e.scalar(view));
+  e.ptxIf(e.CreateICmpEQ(e.threadId(), e.getInt32(e.tileThreads())), "prefetch.tensormap [$0];",
+          e.scalar(view));
 }
 
 /// The tensor map, then the coordinates of a box.
@@ -74,18 +77,20 @@ void emitCopyView(Emitter &e, CopyViewOp copy) {
   std::string text = llvm::formatv(
       "cp.async.bulk.tensor.{0}d.shared::cluster.global.tile.mbarrier::complete_tx::bytes{1} "
       "[${2}], [$0, {3}], [${4}]{5};",
-      rank, multicast ? ".multicast::cluster" : "", rank + 1, Emitter::operandList(1, rank), rank + 2,
-      multicast ? ", $" + std::to_string(rank + 3) : "");
+      rank, multicast ? ".multicast::cluster" : "", rank + 1, Emitter::operandList(1, rank),
+      rank + 2, multicast ? ", $" + std::to_string(rank + 3) : "");
 
   llvm::Value *barrier = fullBarrierToFill(e, copy.getRing());
   for (auto [number, corner] : llvm::enumerate(boxes.corners)) {
     auto [column, row] = corner;
-    Elements operands = placeOf(e, copy.getView(), copy.getOrigin(), e.getInt32(column), e.getInt32(row));
+    Elements operands =
+        placeOf(e, copy.getView(), copy.getOrigin(), e.getInt32(column), e.getInt32(row));
     operands.append({e.offset(e.scalar(copy.getBuffer()), boxes.byteOffset(column, row)), barrier});
     llvm::Value *isOurs = nullptr;
     if (multicast) {
       operands.push_back(e.getInt16(0b11));
-      llvm::Value *block = e.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank, {});
+      llvm::Value *block =
+          e.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank, {});
       isOurs = e.CreateICmpEQ(block, e.getInt32(number % 2));
     }
     e.ptxIf(isOurs, text, operands);
@@ -103,7 +108,8 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
 
   LinearMap inWindow = window.mapTo(space), toStaging, warpBytes, warpColumn, warpRow;
   for (unsigned bit = 0; bit < space.bits(); ++bit)
-    toStaging.append(inWindow.preimage(1u << bit).value_or(layout.warps().preimage(1u << bit).value_or(0) << window.bits()));
+    toStaging.append(inWindow.preimage(1u << bit).value_or(
+        layout.warps().preimage(1u << bit).value_or(0) << window.bits()));
   for (uint32_t bit : layout.warps().bases()) {
     warpBytes.append(toStaging(bit) * staging.elementBytes());
     warpColumn.append(space.coordinate(bit, 1));
@@ -113,8 +119,9 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
   llvm::Value *leads = e.threadBitsAreZero(kWarpSize - 1);
 
   unsigned rank = store.getOrigin().size(), sent = 0;
-  std::string text = llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.tile.bulk_group [$0, {1}], [${2}];",
-                                   rank, Emitter::operandList(1, rank), rank + 1);
+  std::string text = llvm::formatv(
+      "cp.async.bulk.tensor.{0}d.global.shared::cta.tile.bulk_group [$0, {1}], [${2}];", rank,
+      Emitter::operandList(1, rank), rank + 1);
   LinearMap pieces = LinearMap::onto(layout.registers().support() & ~inWindow.support());
   for (unsigned piece = 0; piece < 1u << pieces.inputBits(); ++piece) {
     uint32_t corner = pieces(piece);
@@ -122,19 +129,23 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
       continue;
     // The slot's last copy must have left it. Earlier stores may have ended on any slot.
     if (sent == 0 || sent >= ring.getStages()) {
-      e.ptxIf(nullptr, "cp.async.bulk.wait_group.read " + Twine(sent ? ring.getStages() - 1 : 0) + ";");
+      e.ptxIf(nullptr,
+              "cp.async.bulk.wait_group.read " + Twine(sent ? ring.getStages() - 1 : 0) + ";");
       e.ptxIf(nullptr, "bar.warp.sync -1;");
     }
-    llvm::Value *slot = e.offset(e.scalar(store.getStaging()), sent++ % ring.getStages() * geometry.slotBytes);
+    llvm::Value *slot =
+        e.offset(e.scalar(store.getStaging()), sent++ % ring.getStages() * geometry.slotBytes);
     writeShared(e, slot, staging.seenFrom(space, toStaging), layout,
-                [&](unsigned reg) { return e.element(store.getValue(), reg); }, {pieces.support(), corner});
+                [&](unsigned reg) { return e.element(store.getValue(), reg); },
+                {pieces.support(), corner});
     e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
     e.ptxIf(nullptr, "bar.warp.sync -1;");
 
     auto from = [&](const LinearMap &ofWarp, unsigned axis) {
       return e.CreateAdd(e.apply(ofWarp, warp), e.getInt32(space.coordinate(corner, axis)));
     };
-    Elements operands = placeOf(e, store.getView(), store.getOrigin(), from(warpColumn, 1), from(warpRow, 0));
+    Elements operands =
+        placeOf(e, store.getView(), store.getOrigin(), from(warpColumn, 1), from(warpRow, 0));
     operands.push_back(e.offset(slot, e.apply(warpBytes, warp)));
     e.ptxIf(leads, text, operands);
     e.ptxIf(nullptr, "cp.async.bulk.commit_group;");

@@ -18,14 +18,16 @@ DotWaitOp laterWait(DotWaitOp wait, SmallVectorImpl<Operation *> &releases) {
   for (Operation *op = wait->getNextNode(); op; op = op->getNextNode()) {
     auto dot = dyn_cast<WarpgroupDotOp>(op);
     for (OpOperand &use : op->getOpOperands())
-      if (use.get().getDefiningOp() == wait && !(dot && use == dot.getAccMutable() && use.get().hasOneUse()))
+      if (use.get().getDefiningOp() == wait &&
+          !(dot && use == dot.getAccMutable() && use.get().hasOneUse()))
         return nullptr;
     if (dot)
       return dyn_cast<DotWaitOp>(dot->getNextNode());
     // A ring that is not bulk takes any later `acquire` to mean that its readers are done.
     if (isa<ReleaseOp>(op))
       releases.push_back(op);
-    else if (op->getNumRegions() || isa<AcquireOp, ConvertOp>(op) || !(isMemoryEffectFree(op) || isa<AwaitOp>(op)))
+    else if (op->getNumRegions() || isa<AcquireOp, ConvertOp>(op) ||
+             !(isMemoryEffectFree(op) || isa<AwaitOp>(op)))
       return nullptr;
   }
   return nullptr;
@@ -116,10 +118,12 @@ bool leaveInFlight(scf::ForOp loop) {
 
   ImplicitLocOpBuilder b(wait.getLoc(), wait);
   wait.replaceAllUsesWith(wait.getValues());
-  DotWaitOp::create(b, TypeRange(), ValueRange(), wait.getReads(), llvm::range_size(body->getOps<WarpgroupDotOp>()));
+  DotWaitOp::create(b, TypeRange(), ValueRange(), wait.getReads(),
+                    llvm::range_size(body->getOps<WarpgroupDotOp>()));
   wait.erase();
   auto releaseIf = [&](arith::CmpIPredicate predicate, Value limit, ArrayRef<ReleaseOp> some) {
-    auto branch = scf::IfOp::create(b, arith::CmpIOp::create(b, predicate, loop.getLowerBound(), limit));
+    auto branch =
+        scf::IfOp::create(b, arith::CmpIOp::create(b, predicate, loop.getLowerBound(), limit));
     for (ReleaseOp release : some)
       branch.getThenBodyBuilder().clone(*release);
   };
@@ -129,11 +133,13 @@ bool leaveInFlight(scf::ForOp loop) {
   }
 
   b.setInsertionPointAfter(loop);
-  auto sums = llvm::map_to_vector(positions, [&](unsigned position) -> Value { return loop.getResult(position); });
+  auto sums = llvm::map_to_vector(
+      positions, [&](unsigned position) -> Value { return loop.getResult(position); });
   auto last = DotWaitOp::create(b, ValueRange(sums).getTypes(), sums, lasting, 0);
   for (auto [sum, result] : llvm::zip(sums, last.getResults()))
     sum.replaceAllUsesExcept(result, last);
-  releaseIf(loop.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt, loop.getUpperBound(), releases);
+  releaseIf(loop.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt,
+            loop.getUpperBound(), releases);
   for (ReleaseOp release : releases)
     release.erase();
   despina::remark(last) << "one trip's products run while the next trip starts";
@@ -159,7 +165,8 @@ LogicalResult runTakeTurns(ModuleOp module) {
     return success();
   module.walk([](DotWaitOp wait) {
     auto second = dyn_cast_or_null<WarpgroupDotOp>(wait->getPrevNode());
-    if (!second || wait.getValues().empty() || !wait.getPending() || !wait->getParentOfType<SpecializeOp>())
+    if (!second || wait.getValues().empty() || !wait.getPending() ||
+        !wait->getParentOfType<SpecializeOp>())
       return;
     // A warpgroup that met a barrier in its turn would wait for one that waits for the turn.
     Operation *first = wait.getValues().front().getDefiningOp();

@@ -46,7 +46,8 @@ LogicalResult Rotation::findLateOps(WarpgroupDotOp dot) {
   late.insert_range(loop.getRegionIterArg(position).getUsers());
   for (unsigned next = 0; next < late.size(); ++next) {
     Operation *op = late[next];
-    if (op->getBlock() != body || !(op == dot || op == secondWait || (isElementwise(op) && isMemoryEffectFree(op))))
+    if (op->getBlock() != body ||
+        !(op == dot || op == secondWait || (isElementwise(op) && isMemoryEffectFree(op))))
       return failure();
     if (op != secondWait)
       late.insert_range(op->getUsers());
@@ -72,7 +73,8 @@ LogicalResult Rotation::findLateOps(WarpgroupDotOp dot) {
       if (operand.getParentBlock() == body && !isLate(operand.getDefiningOp()) &&
           operand != loop.getRegionIterArg(position))
         crossing.insert(operand);
-  return success(llvm::none_of(crossing, [](Value value) { return isa<BufferType>(value.getType()); }));
+  return success(
+      llvm::none_of(crossing, [](Value value) { return isa<BufferType>(value.getType()); }));
 }
 
 LogicalResult Rotation::analyze(const KernelOptions &options) {
@@ -86,7 +88,8 @@ LogicalResult Rotation::analyze(const KernelOptions &options) {
     return failure();
   position = sum.use_begin()->getOperandNumber();
   auto dot = secondWait.getValues().front().getDefiningOp<WarpgroupDotOp>();
-  if (llvm::count_if(body->getOps<WarpgroupDotOp>(), [&](Operation *op) { return firstWait->isBeforeInBlock(op); }) != 1 ||
+  if (llvm::count_if(body->getOps<WarpgroupDotOp>(),
+                     [&](Operation *op) { return firstWait->isBeforeInBlock(op); }) != 1 ||
       failed(findLateOps(dot)))
     return failure();
 
@@ -124,7 +127,8 @@ Rotation::State Rotation::nextState(const IRMapping &early, Value accumulator) {
   return state;
 }
 
-void Rotation::emit(OpBuilder &builder, IRMapping &mapping, function_ref<bool(Operation *)> wanted) {
+void Rotation::emit(OpBuilder &builder, IRMapping &mapping,
+                    function_ref<bool(Operation *)> wanted) {
   for (Operation &op : body->without_terminator())
     if (wanted(&op))
       builder.clone(op, mapping);
@@ -138,10 +142,13 @@ Rotation::State Rotation::emitTrip(OpBuilder &builder, Value variable, const Sta
            llvm::all_of(op->getUsers(), [&](Operation *user) { return isLate(user); });
   };
   emit(builder, now, [&](Operation *op) { return !isLate(op) && op->isBeforeInBlock(firstWait); });
-  emit(builder, before, [&](Operation *op) { return isLate(op) && op->isBeforeInBlock(secondWait); });
+  emit(builder, before,
+       [&](Operation *op) { return isLate(op) && op->isBeforeInBlock(secondWait); });
   cast<DotWaitOp>(builder.clone(*firstWait, now)).setPending(1);
-  emit(builder, now, [&](Operation *op) { return !isLate(op) && firstWait->isBeforeInBlock(op) && !isTail(op); });
-  emit(builder, before, [&](Operation *op) { return isLate(op) && !op->isBeforeInBlock(secondWait); });
+  emit(builder, now,
+       [&](Operation *op) { return !isLate(op) && firstWait->isBeforeInBlock(op) && !isTail(op); });
+  emit(builder, before,
+       [&](Operation *op) { return isLate(op) && !op->isBeforeInBlock(secondWait); });
   emit(builder, now, [&](Operation *op) { return !isLate(op) && isTail(op); });
   return nextState(now, before.lookup(secondWait.getResult(0)));
 }
@@ -150,7 +157,8 @@ void Rotation::apply() {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   Value start = loop.getLowerBound(), stop = loop.getUpperBound(), step = loop.getStep();
   auto less = loop.getUnsignedCmp() ? arith::CmpIPredicate::ult : arith::CmpIPredicate::slt;
-  auto guard = scf::IfOp::create(b, loop.getResultTypes(), arith::CmpIOp::create(b, less, start, stop), true);
+  auto guard = scf::IfOp::create(b, loop.getResultTypes(),
+                                 arith::CmpIOp::create(b, less, start, stop), true);
   b.setInsertionPointToStart(guard.elseBlock());
   scf::YieldOp::create(b, loop.getInitArgs());
 
@@ -159,7 +167,8 @@ void Rotation::apply() {
   IRMapping first = earlyMapping(start, state);
   emit(b, first, [&](Operation *op) { return !isLate(op); });
   // The second trip starts at `start + step`, unless that would wrap past `stop`.
-  Value second = arith::AddIOp::create(b, start, arith::MinUIOp::create(b, step, arith::SubIOp::create(b, stop, start)));
+  Value second = arith::AddIOp::create(
+      b, start, arith::MinUIOp::create(b, step, arith::SubIOp::create(b, stop, start)));
   auto rest = scf::ForOp::create(
       b, second, stop, step, nextState(first, state[position]),
       [&](OpBuilder &inner, Location loc, Value variable, ValueRange carried) {
@@ -174,7 +183,8 @@ void Rotation::apply() {
   state[position] = last.lookup(secondWait.getResult(0));
   scf::YieldOp::create(b, ArrayRef(state).take_front(loop.getNumResults()));
 
-  despina::remark(secondWait) << "runs one trip late, beside the work on the next trip's first product";
+  despina::remark(secondWait)
+      << "runs one trip late, beside the work on the next trip's first product";
   loop.replaceAllUsesWith(guard);
   loop.erase();
 }

@@ -44,7 +44,8 @@ struct BulkStore {
   unsigned ring = 0;
 };
 
-/// The first and the last op of a block that use one of some buffers, or have an op inside that does.
+/// The first and the last op of a block that use one of some buffers, or have an op inside that
+/// does.
 std::pair<Operation *, Operation *> spanOfUses(Block *block, ValueRange buffers) {
   Operation *first = nullptr, *last = nullptr;
   for (Value buffer : buffers)
@@ -97,7 +98,8 @@ Expected<BulkLoad> Planner::analyze(LoadOp load, StageOp stage) {
   std::optional<Panels> panels = matchPanels(stage.getType());
   if (!load.getReadOnly() || load.getIsVolatile())
     return because("the kernel may write its array");
-  if (Value other = load.getOther(); other && !matchPattern(other, m_Zero()) && !matchPattern(other, m_PosZeroFloat()))
+  if (Value other = load.getOther();
+      other && !matchPattern(other, m_Zero()) && !matchPattern(other, m_PosZeroFloat()))
     return because("its masked elements are not zero");
   if (load.getRun() * elementBytes(load.getType()) < kVectorBytes)
     return because("its rows are not known to be aligned to 16 bytes");
@@ -119,25 +121,32 @@ Expected<BulkLoad> Planner::analyze(LoadOp load, StageOp stage) {
 Expected<BulkStore> Planner::analyze(StoreOp store) {
   Value value = unconverted(store);
   unsigned bytes = elementBytes(value.getType());
-  if (store.getAxis() != 1 || std::min(store.getRun(), store.getMask() ? store.getMaskRun() : ~0u) * uint64_t(bytes) < kVectorBytes)
+  if (store.getAxis() != 1 ||
+      std::min(store.getRun(), store.getMask() ? store.getMaskRun() : ~0u) * uint64_t(bytes) <
+          kVectorBytes)
     return because("its rows are not known to be contiguous and aligned to 16 bytes");
 
   // Each warp stores its own windows, so that no warp waits for another.
   Layout layout = layoutOf(value);
   const IndexSpace &space = layout.space();
   uint32_t warpColumns = space.coordinate(layout.warps().support(), 1);
-  int64_t columns = std::gcd(std::gcd<int64_t>(space.shape()[1], warpColumns & -warpColumns), kBankLineBytes / bytes);
+  int64_t columns = std::gcd(std::gcd<int64_t>(space.shape()[1], warpColumns & -warpColumns),
+                             kBankLineBytes / bytes);
   uint32_t inWindow = IndexSpace({kWarpRows, columns}).mapTo(space).support();
   auto whole = [&](unsigned reg) { return layout.isDead(reg) || layout.isFull(reg); };
-  if (bytes > 4 || getElementTypeOrSelf(value).isInteger(1) || columns * bytes < 32 || space.shape()[0] % kWarpRows ||
-      layout.lanes().ignoredBits() || layout.warps().ignoredBits() || (layout.lanes().support() & ~inWindow) ||
-      (layout.warps().support() & inWindow) || !llvm::all_of(llvm::seq(layout.numRegisters()), whole))
+  if (bytes > 4 || getElementTypeOrSelf(value).isInteger(1) || columns * bytes < 32 ||
+      space.shape()[0] % kWarpRows || layout.lanes().ignoredBits() ||
+      layout.warps().ignoredBits() || (layout.lanes().support() & ~inWindow) ||
+      (layout.warps().support() & inWindow) ||
+      !llvm::all_of(llvm::seq(layout.numRegisters()), whole))
     return because("its warps do not hold whole blocks of it");
 
   // Nothing orders the copy with the program's other accesses.
   WalkResult alone = kernel.walk([&](Operation *op) {
     std::optional<Access> access = Access::of(op);
-    bool meets = access && op != store && (isa<AtomicOp, CompareExchangeOp>(op) || aliasing.mayAlias(access->pointers, store.getPtr()));
+    bool meets = access && op != store &&
+                 (isa<AtomicOp, CompareExchangeOp>(op) ||
+                  aliasing.mayAlias(access->pointers, store.getPtr()));
     return meets ? WalkResult::interrupt() : WalkResult::advance();
   });
   if (alone.wasInterrupted())
@@ -149,7 +158,8 @@ Expected<BulkStore> Planner::analyze(StoreOp store) {
   Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(store, 1, affine);
   if (!view)
     return view.takeError();
-  SharedLayout window = SharedLayout::swizzledPanels({kWarpRows, columns}, bytes, 1, columns * bytes);
+  SharedLayout window =
+      SharedLayout::swizzledPanels({kWarpRows, columns}, bytes, 1, columns * bytes);
   return BulkStore{store, window.bufferOf(getElementTypeOrSelf(value)), std::move(*view)};
 }
 
@@ -177,12 +187,14 @@ void Planner::assignRings() {
     Block *block = slot.lastUser->getBlock();
     auto loop = slot.lastUser->getParentOfType<scf::ForOp>();
     bool spansLoop = false;
-    for (Operation *op = slot.loads.front().load; op != slot.lastUser->getNextNode(); op = op->getNextNode())
+    for (Operation *op = slot.loads.front().load; op != slot.lastUser->getNextNode();
+         op = op->getNextNode())
       op->walk([&](scf::ForOp) { spansLoop = true; });
     auto own = loop ? loop->getAttrOfType<IntegerAttr>(attr::kNumStages) : nullptr;
-    RingRequest request = {llvm::map_to_vector<2>(slot.loads, [](BulkLoad &each) { return each.stage.getType(); }),
-                           loop && !spansLoop ? RingRequest::Use::EachTrip : RingRequest::Use::EachTile,
-                           own ? unsigned(own.getInt()) : options.numStages};
+    RingRequest request = {
+        llvm::map_to_vector<2>(slot.loads, [](BulkLoad &each) { return each.stage.getType(); }),
+        loop && !spansLoop ? RingRequest::Use::EachTrip : RingRequest::Use::EachTile,
+        own ? unsigned(own.getInt()) : options.numStages};
     auto isFree = [&](unsigned ring) {
       return rings[ring].buffers == request.buffers && rings[ring].use == request.use &&
              !llvm::is_contained(users[ring], block) &&
@@ -200,11 +212,15 @@ void Planner::assignRings() {
   for (BulkStore &store : stores) {
     RankedTensorType window = store.window.getTile();
     unsigned bytes = elementBytes(window), columns = window.getDimSize(1);
-    BufferType staging = SharedLayout::swizzledPanels({kWarpRows * options.numWarps, columns}, bytes, 1, columns * bytes)
+    BufferType staging = SharedLayout::swizzledPanels({kWarpRows * options.numWarps, columns},
+                                                      bytes, 1, columns * bytes)
                              .bufferOf(window.getElementType());
-    store.ring = llvm::find_if(rings, [&](const RingRequest &ring) {
-                   return ring.use == RingRequest::Use::Staging && ring.buffers.front() == staging;
-                 }) - rings.begin();
+    store.ring = llvm::find_if(rings,
+                               [&](const RingRequest &ring) {
+                                 return ring.use == RingRequest::Use::Staging &&
+                                        ring.buffers.front() == staging;
+                               }) -
+                 rings.begin();
     if (store.ring == rings.size())
       rings.push_back({{staging}, RingRequest::Use::Staging});
   }
@@ -213,7 +229,9 @@ void Planner::assignRings() {
 unsigned Planner::otherSharedBytes() const {
   unsigned held = 0, scratch = 0;
   func::FuncOp(kernel).walk([&](Operation *op) {
-    if (isPlanned(op) || (isa<ConvertOp>(op) && llvm::all_of(op->getUsers(), [&](Operation *user) { return isPlanned(user); })))
+    if (isPlanned(op) || (isa<ConvertOp>(op) && llvm::all_of(op->getUsers(), [&](Operation *user) {
+                            return isPlanned(user);
+                          })))
       return;
     Footprint footprint = Footprint::of(op);
     if (footprint.isScratch)
@@ -229,7 +247,9 @@ bool Planner::plan() {
   kernel.walk([&](LoadOp load) {
     bool inLoop = load->getParentOfType<scf::ForOp>();
     auto users = load->getUsers();
-    auto found = llvm::find_if(users, [](Operation *user) { return isa<StageOp>(user) && feedsWarpgroupDot(user->getResult(0)); });
+    auto found = llvm::find_if(users, [](Operation *user) {
+      return isa<StageOp>(user) && feedsWarpgroupDot(user->getResult(0));
+    });
     if (found != users.end()) {
       Expected<BulkLoad> bulk = analyze(load, cast<StageOp>(*found));
       if (bulk)
@@ -247,7 +267,8 @@ bool Planner::plan() {
         return;
       Expected<BulkStore> bulk = analyze(store);
       if (!bulk)
-        return void(despina::remark(store) << "not a TMA copy: " << llvm::toString(bulk.takeError()));
+        return void(despina::remark(store)
+                    << "not a TMA copy: " << llvm::toString(bulk.takeError()));
       planned.insert(store);
       stores.push_back(std::move(*bulk));
     });
@@ -267,8 +288,10 @@ void Planner::apply(Slot &slot, Value ring) {
   for (auto [each, buffer] : llvm::zip(slot.loads, acquire.getBuffers())) {
     b.setLoc(each.load.getLoc());
     SmallVector<Value> origin = each.view->createOrigin(b);
-    CopyViewOp::create(b, each.view->createView(kernel, each.stage.getType()), origin, buffer, ring);
-    despina::remark(each.load) << "TMA copy, in a ring of " << cast<RingType>(ring.getType()).getStages() << " stages";
+    CopyViewOp::create(b, each.view->createView(kernel, each.stage.getType()), origin, buffer,
+                       ring);
+    despina::remark(each.load) << "TMA copy, in a ring of "
+                               << cast<RingType>(ring.getType()).getStages() << " stages";
   }
   CommitOp::create(b, ring);
 
@@ -295,7 +318,8 @@ void Planner::apply() {
   for (BulkStore &each : stores) {
     b = ImplicitLocOpBuilder(each.store.getLoc(), each.store);
     SmallVector<Value> origin = each.view->createOrigin(b);
-    StoreViewOp::create(b, each.view->createView(kernel, each.window), origin, unconverted(each.store), made[each.ring]);
+    StoreViewOp::create(b, each.view->createView(kernel, each.window), origin,
+                        unconverted(each.store), made[each.ring]);
     despina::remark(each.store) << "TMA copy";
     each.store.erase();
   }
@@ -311,7 +335,8 @@ namespace despina {
 LogicalResult runCopyEngine(ModuleOp module) {
   KernelOptions options = KernelOptions::of(module);
   // A block has at most 32 warps, and the producer takes four.
-  if (!options.target.isHopper() || !options.speculate || options.numWarps > 16 || options.maxRegisters)
+  if (!options.target.isHopper() || !options.speculate || options.numWarps > 16 ||
+      options.maxRegisters)
     return success();
   Planner planner(kernelOf(module), options);
   if (planner.plan())

@@ -15,7 +15,9 @@ OriginBounds::OriginBounds(AffineAnalysis &affine, Location loc)
   builder.setInsertionPointToEnd(&block);
 }
 
-Value OriginBounds::constant(int64_t value) { return arith::ConstantIntOp::create(builder, value, 64); }
+Value OriginBounds::constant(int64_t value) {
+  return arith::ConstantIntOp::create(builder, value, 64);
+}
 
 Value OriginBounds::copyOf(Value invariant) {
   Operation *op = invariant.getDefiningOp();
@@ -124,7 +126,7 @@ std::optional<Interval> OriginBounds::deriveRange(Value symbol) {
   }
   if (scf::ForOp loop = loopOf(symbol)) {
     std::optional<Interval> length = rangeOf(affine.polynomialOf(loop.getUpperBound()) -
-                                          affine.polynomialOf(loop.getLowerBound()));
+                                             affine.polynomialOf(loop.getLowerBound()));
     if (!length)
       return std::nullopt;
     Value last = apply<arith::MaxSIOp>(lessOne(length->greatest), constant(0));
@@ -136,7 +138,8 @@ std::optional<Interval> OriginBounds::deriveRange(Value symbol) {
   Operation *op = symbol.getDefiningOp();
   if (auto id = dyn_cast_or_null<ProgramIdOp>(op)) {
     Value count = NumProgramsOp::create(builder, id.getAxis());
-    return Interval{constant(0), lessOne(arith::ExtSIOp::create(builder, builder.getI64Type(), count))};
+    return Interval{constant(0),
+                    lessOne(arith::ExtSIOp::create(builder, builder.getI64Type(), count))};
   }
   auto operand = [&](unsigned i) { return rangeOf(affine.polynomialOf(op->getOperand(i))); };
   if (isa_and_nonnull<arith::TruncIOp>(op) && symbol.getType().isInteger(32)) {
@@ -167,5 +170,5 @@ std::optional<Interval> OriginBounds::deriveRange(Value symbol) {
   if (isa<arith::RemSIOp, arith::RemUIOp>(op))
     return Interval{constant(0), min(a->greatest, lessOne(b->greatest))};
   return Interval{apply<arith::DivSIOp>(a->least, b->greatest),
-               apply<arith::DivSIOp>(a->greatest, b->least)};
+                  apply<arith::DivSIOp>(a->greatest, b->least)};
 }

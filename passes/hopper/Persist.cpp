@@ -15,9 +15,11 @@ namespace {
 
 template <typename Predicate>
 bool anyOp(Operation *root, Predicate predicate) {
-  return root->walk([&](Operation *op) {
-    return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
-  }).wasInterrupted();
+  return root
+      ->walk([&](Operation *op) {
+        return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 /// Whether no program can be waiting for another, or asking where it runs.
@@ -35,7 +37,8 @@ bool workIsTriangular(func::FuncOp kernel) {
     auto loop = dyn_cast<scf::ForOp>(op);
     if (!loop)
       return false;
-    Polynomial length = affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound());
+    Polynomial length =
+        affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound());
     // A loop that strides by the grid is already spreading the work.
     return getConstantIntValue(loop.getStep()) && !length.allSymbols([](Value symbol) {
       auto id = symbol.getDefiningOp<ProgramIdOp>();
@@ -53,7 +56,8 @@ LogicalResult collectArithmetic(Value value, SetVector<Operation *> &ops) {
   if (ops.contains(op) || isLaunchInvariant(value))
     return success();
   if (!isMemoryEffectFree(op) || op->getNumRegions() || ops.size() > 256 ||
-      llvm::any_of(op->getOperands(), [&](Value operand) { return failed(collectArithmetic(operand, ops)); }))
+      llvm::any_of(op->getOperands(),
+                   [&](Value operand) { return failed(collectArithmetic(operand, ops)); }))
     return failure();
   ops.insert(op);
   return success();
@@ -64,16 +68,19 @@ LogicalResult collectArithmetic(Value value, SetVector<Operation *> &ops) {
 bool suitsClusters(func::FuncOp kernel) {
   Aliasing aliasing(kernel);
   return !anyOp(kernel, [&](Operation *op) {
-    if (std::optional<Access> access = Access::of(op); access && access->reads && aliasing.isWritten(access->pointers))
+    if (std::optional<Access> access = Access::of(op);
+        access && access->reads && aliasing.isWritten(access->pointers))
       return true;
     auto copy = dyn_cast<CopyViewOp>(op);
     if (!copy)
       return isa<PrintOp>(op);
     for (Operation *around = op->getParentOp(); around != kernel; around = around->getParentOp())
-      if (!isa<scf::ForOp>(around) || !llvm::all_of(around->getOperands().take_front(3), isLaunchInvariant))
+      if (!isa<scf::ForOp>(around) ||
+          !llvm::all_of(around->getOperands().take_front(3), isLaunchInvariant))
         return true;
     SetVector<Operation *> ops;
-    return llvm::any_of(copy.getOrigin(), [&](Value value) { return failed(collectArithmetic(value, ops)); });
+    return llvm::any_of(copy.getOrigin(),
+                        [&](Value value) { return failed(collectArithmetic(value, ops)); });
   });
 }
 
@@ -94,7 +101,9 @@ void shareIfSame(CopyViewOp copy, ArrayRef<Value> partnerIds) {
   ImplicitLocOpBuilder b(copy.getLoc(), copy);
   Value same = arith::ConstantIntOp::create(b, true, 1);
   for (Value ours : copy.getOrigin())
-    same = arith::AndIOp::create(b, same, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, ours, partner.lookupOrDefault(ours)));
+    same = arith::AndIOp::create(
+        b, same,
+        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, ours, partner.lookupOrDefault(ours)));
   auto branch = scf::IfOp::create(b, same, /*withElseRegion=*/true);
   branch.getThenBodyBuilder().clone(*copy)->setAttr(attr::kMulticast, b.getUnitAttr());
   copy->moveBefore(branch.elseYield());
@@ -140,7 +149,8 @@ LogicalResult runPersist(ModuleOp module) {
   };
   Value number = enter(first, stop, stride);
   if (paired)
-    number = enter(number, arith::MinSIOp::create(b, arith::AddIOp::create(b, number, two), count), one);
+    number =
+        enter(number, arith::MinSIOp::create(b, arith::AddIOp::create(b, number, two), count), one);
   auto idsOf = [&](Value program) {
     if (clustered)
       program = arith::MinSIOp::create(b, program, arith::SubIOp::create(b, count, one));
@@ -153,7 +163,8 @@ LogicalResult runPersist(ModuleOp module) {
     // Consecutive numbers become programs from opposite ends: n - 1, 0, n - 2, 1, and so on.
     Value half = arith::ShRUIOp::create(b, ids[0], one);
     Value mirrored = arith::SubIOp::create(b, arith::SubIOp::create(b, width, one), half);
-    ids[0] = arith::SelectOp::create(b, arith::TruncIOp::create(b, b.getI1Type(), ids[0]), half, mirrored);
+    ids[0] = arith::SelectOp::create(b, arith::TruncIOp::create(b, b.getI1Type(), ids[0]), half,
+                                     mirrored);
   }
   Block *each = b.getInsertionBlock();
   each->getOperations().splice(b.getInsertionPoint(), body.getOperations(), start->getIterator(),
@@ -170,8 +181,9 @@ LogicalResult runPersist(ModuleOp module) {
   });
   module->setAttr(attr::kGridMode, b.getStringAttr("persistent"));
   remark(kernel) << "persistent blocks"
-                 << (paired ? ", which pair long programs with short ones"
-                     : clustered ? ", in pairs that share the loads they have in common" : "");
+                 << (paired      ? ", which pair long programs with short ones"
+                     : clustered ? ", in pairs that share the loads they have in common"
+                                 : "");
   return success();
 }
 

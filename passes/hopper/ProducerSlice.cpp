@@ -95,7 +95,8 @@ void ProducerSlice::cloneLoop(scf::ForOp loop, OpBuilder &builder, IRMapping &ma
         mapping.map(loop.getInductionVar(), variable);
         mapping.map(kept(loop.getRegionIterArgs(), loop, values), carried);
         clone(*loop.getBody(), inner, mapping);
-        scf::YieldOp::create(inner, loc, mapped(kept(loop.getYieldedValues(), loop, values), mapping));
+        scf::YieldOp::create(inner, loc,
+                             mapped(kept(loop.getYieldedValues(), loop, values), mapping));
       },
       loop.getUnsignedCmp());
   mapping.map(kept(loop.getResults(), loop, values), copy.getResults());
@@ -111,8 +112,9 @@ void ProducerSlice::cloneBranch(scf::IfOp branch, OpBuilder &builder, IRMapping 
       continue;
     OpBuilder inner(to);
     clone(from.front(), inner, mapping);
-    scf::YieldOp::create(inner, branch.getLoc(),
-                         mapped(kept(from.front().getTerminator()->getOperands(), branch, values), mapping));
+    scf::YieldOp::create(
+        inner, branch.getLoc(),
+        mapped(kept(from.front().getTerminator()->getOperands(), branch, values), mapping));
   }
   mapping.map(results, copy.getResults());
 }

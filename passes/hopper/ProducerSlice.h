@@ -22,7 +22,8 @@ public:
 
 private:
   void cloneLoop(mlir::scf::ForOp loop, mlir::OpBuilder &builder, mlir::IRMapping &mapping) const;
-  void cloneBranch(mlir::scf::IfOp branch, mlir::OpBuilder &builder, mlir::IRMapping &mapping) const;
+  void cloneBranch(mlir::scf::IfOp branch, mlir::OpBuilder &builder,
+                   mlir::IRMapping &mapping) const;
   mlir::LogicalResult drain();
   mlir::LogicalResult visit(mlir::Value value);
   mlir::LogicalResult include(mlir::Operation *op);

@@ -19,8 +19,8 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
     uint64_t bytes = otherBytes;
     for (const RingRequest &ring : rings) {
       RingGeometry geometry(ring.type());
-      bytes += llvm::alignTo(ring.use == Use::Staging ? geometry.barrierOffset : geometry.totalBytes,
-                             kPanelAlignment);
+      bytes += llvm::alignTo(
+          ring.use == Use::Staging ? geometry.barrierOffset : geometry.totalBytes, kPanelAlignment);
     }
     return bytes;
   };
@@ -50,7 +50,8 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
     return content;
   };
 
-  // One warpgroup cannot keep the tensor cores busy by itself, so it leaves room for a second block.
+  // One warpgroup cannot keep the tensor cores busy by itself, so it leaves room for a second
+  // block.
   if (options.numWarps == 4 && options.isEnabled("share-multiprocessors") && fill(kHalfSharedBytes))
     return success();
   fill(options.target.maxSharedBytes());

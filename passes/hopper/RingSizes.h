@@ -13,9 +13,9 @@ constexpr unsigned kHalfSharedBytes = 113 * 1024;
 
 struct RingRequest {
   enum class Use : uint8_t {
-    EachTrip,  ///< Loads in the innermost loops.
-    EachTile,  ///< Loads ahead of such a loop.
-    Staging,   ///< Stores.
+    EachTrip, ///< Loads in the innermost loops.
+    EachTile, ///< Loads ahead of such a loop.
+    Staging,  ///< Stores.
   };
 
   llvm::SmallVector<tile::BufferType, 2> buffers;

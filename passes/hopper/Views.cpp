@@ -106,7 +106,8 @@ Error RecoveredView::distribute(Polynomial rest) {
 
   int64_t perChunk = 16 / elementBytes(pointeeTypeOf(pointer.getType()));
   for (const Axis &axis : llvm::drop_begin(axes))
-    if (std::optional<int64_t> stride = axis.stride.asConstant(); stride && (*stride <= 0 || *stride % perChunk))
+    if (std::optional<int64_t> stride = axis.stride.asConstant();
+        stride && (*stride <= 0 || *stride % perChunk))
       return because("a stride is not a positive multiple of 16 bytes");
   return Error::success();
 }
@@ -120,8 +121,9 @@ Error RecoveredView::bound(Axis &axis, bool isStore) {
     if (!axis.masksNegatives || isStore)
       bounds.require(bounds.constant(0), range->least);
   }
-  axis.extent = axis.limit ? bounds.valueOf(*axis.limit)
-                           : bounds.apply<arith::AddIOp>(range->greatest, bounds.constant(axis.size));
+  axis.extent = axis.limit
+                    ? bounds.valueOf(*axis.limit)
+                    : bounds.apply<arith::AddIOp>(range->greatest, bounds.constant(axis.size));
   bounds.require(axis.extent, bounds.constant(kMaxExtent));
   return Error::success();
 }
@@ -162,7 +164,8 @@ Value RecoveredView::createView(func::FuncOp kernel, BufferType window) {
 SmallVector<Value> RecoveredView::createOrigin(ImplicitLocOpBuilder &b) const {
   return llvm::map_to_vector(axes, [&](const Axis &axis) -> Value {
     // Only the mask bounds such an origin, and far outside the array is as good as just outside.
-    bool isWide = !axis.origin.allSymbols([](Value symbol) { return !symbol.getType().isInteger(64); });
+    bool isWide =
+        !axis.origin.allSymbols([](Value symbol) { return !symbol.getType().isInteger(64); });
     if (!isWide || !axis.limit)
       return axis.origin.materialize(b, b.getLoc(), b.getI32Type());
     Value wide = axis.origin.materialize(b, b.getLoc(), b.getI64Type());

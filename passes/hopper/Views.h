@@ -1,6 +1,7 @@
 // Recovers the strided array behind a matrix of pointers and its mask.
 //
-//     tl.load(a + batch * SB + m[:, None] * K + k[None, :], mask=(m[:, None] < M) & (k[None, :] < K))
+//     tl.load(a + batch * SB + m[:, None] * K + k[None, :], mask=(m[:, None] < M) & (k[None, :] <
+//     K))
 //
 // is the window at (k[0], m[0], batch) of an array with extents (K, M, the greatest batch + 1) and
 // strides (1, K, SB). The mask gives the extents of the axes that it bounds. The others reach just
@@ -47,7 +48,7 @@ private:
 
   OriginBounds bounds;
   mlir::Value pointer;
-  Polynomial offset; ///< From the pointer to the array's first element.
+  Polynomial offset;               ///< From the pointer to the array's first element.
   llvm::SmallVector<Axis, 3> axes; ///< The contiguous one first.
 };
 
