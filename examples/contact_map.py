@@ -63,3 +63,27 @@ def random_inputs(B: int, N: int, C: int, H: int) -> list[np.ndarray]:
         limit = shape[-1] ** -0.5
         arrays += [rng.uniform(-limit, limit, shape), rng.uniform(-limit, limit, shape[:-1] or 1)]
     return [array.astype(np.float32) for array in arrays]
+
+
+def main(B: int = 4, N: int = 64, C: int = 64, H: int = 32, PAIRS: int = 64) -> None:
+    inputs = random_inputs(B, N, C, H)
+    gpus = despina.gpus()
+    place = despina.to_device if gpus else np.asarray
+    *arrays, out = map(place, [*inputs, np.full((B, N, N), np.nan, np.float32)])
+    grid = (despina.cdiv(B * ((N + 1) // 2) * (N + 1), PAIRS),)
+
+    def launch() -> None:
+        contact_map[grid](*arrays, out, B, N, C, H, PAIRS)
+
+    launch()
+    error = np.abs((out.numpy() if gpus else out) - reference(*inputs)).max()
+    print(f"contact map, B={B} N={N}, one launch on {gpus[0] if gpus else 'the simulator'}")
+    print(f"largest error against float64: {error:.1e}")
+    if gpus:
+        print(f"time, with a cold L2: {despina.testing.do_bench(launch, return_mode='median') * 1e3:.1f} us")
+    if not error <= 3e-7:
+        raise SystemExit("the error is above 3e-7")
+
+
+if __name__ == "__main__":
+    main()

@@ -63,15 +63,19 @@ private:
   llvm::Value *slotVariable, *lapVariable, *slot, *lap;
 };
 
-/// Thread i sets up slot i. `tile.specialize` makes that visible.
+/// `tile.specialize` makes the barriers visible to the other threads.
 void initialize(Emitter &e, RingOp ring) {
   e.define(ring, e.sharedAddress(ring));
   Cursor cursor = Cursor::filling(e, ring);
-  llvm::Value *hasSlot = e.CreateICmpULT(e.threadId(), e.getInt32(ring.getType().getStages()));
-  for (auto [within, arrivals] :
-       {std::pair(0, 1u), std::pair(8, e.options().numWarps * e.info().clusterSize)})
-    e.ptxIf(hasSlot, "mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";",
-            cursor.barrierOf(e.threadId(), within));
+  unsigned consumers = e.options().numWarps * e.info().clusterSize;
+  e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(0)), [&] {
+    e.emitIf(electOne(e), [&] {
+      for (unsigned slot = 0; slot < ring.getType().getStages(); ++slot)
+        for (auto [within, arrivals] : {std::pair(0, 1u), std::pair(8, consumers)})
+          e.ptxIf(nullptr, "mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";",
+                  cursor.barrierOf(e.getInt32(slot), within));
+    });
+  });
 }
 
 void acquire(Emitter &e, AcquireOp op) {
@@ -126,4 +130,8 @@ void despina::drainRing(Emitter &e, Value ring) {
     cursor.awaitEmpty();
     cursor.advance();
   }
+}
+
+llvm::Value *despina::electOne(Emitter &e) {
+  return e.ptx("elect.sync _|$0, -1;", e.getInt1Ty(), {}, Effects::Ordered)[0];
 }

@@ -19,4 +19,8 @@ llvm::Value *fullBarrierToFill(Emitter &emitter, mlir::Value ring);
 /// Makes the producer wait until no consumer will touch this block's barriers again.
 void drainRing(Emitter &emitter, mlir::Value ring);
 
+/// True in one lane of the warp. Under it, ptxas keeps values in the uniform registers that the
+/// instructions on barriers and tensor maps need; under any other test it loops over the lanes.
+llvm::Value *electOne(Emitter &emitter);
+
 } // namespace despina

@@ -41,14 +41,14 @@ void emitSpecialize(Emitter &e, SpecializeOp op) {
   // The rings' barriers must be seen by the copy engine, and by every thread that will use them.
   bool clustered = e.info().clusterSize > 1;
   e.ptxIf(nullptr, "fence.mbarrier_init.release.cluster;");
-  e.ptxIf(nullptr, clustered ? "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;"
-                             : "bar.sync 0;");
+  e.ptxIf(nullptr, clustered
+                       ? "barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;"
+                       : "bar.sync 0;");
 
   auto produce = [&] {
     trade("dec", shares.producer);
     e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps)), [&] {
-      // After `elect`, ptxas knows that one thread runs, and keeps its values in uniform registers.
-      e.emitIf(e.ptx("elect.sync _|$0, -1;", e.getInt1Ty(), {}, Effects::Ordered)[0], [&] {
+      e.emitIf(electOne(e), [&] {
         e.emitBlock(op.getProducer().front());
         for (RingOp ring : op->getBlock()->getOps<RingOp>())
           if (clustered && ring.getBulk())

@@ -1,6 +1,7 @@
 #include "passes/hopper/OriginBounds.h"
 
 #include "passes/HostExprs.h"
+#include "passes/Loops.h"
 
 using namespace mlir;
 using namespace despina;
@@ -65,8 +66,6 @@ std::optional<Interval> OriginBounds::atLeast(int64_t least, std::optional<Inter
   return range;
 }
 
-static scf::ForOp loopOf(Value symbol) { return scf::getForInductionVarOwner(symbol); }
-
 std::optional<Interval> OriginBounds::rangeOf(const Polynomial &polynomial) {
   // Let each induction variable stand for its distance from the loop's start, so that the start
   // cancels in `i - start`. Inner loops go first, as their starts may name outer variables.
@@ -75,7 +74,7 @@ std::optional<Interval> OriginBounds::rangeOf(const Polynomial &polynomial) {
   while (true) {
     scf::ForOp inner;
     shifted.allSymbols([&](Value symbol) {
-      if (scf::ForOp loop = loopOf(symbol); loop && !llvm::is_contained(done, symbol))
+      if (scf::ForOp loop = loopCountedBy(symbol); loop && !llvm::is_contained(done, symbol))
         if (!inner || inner->isAncestor(loop))
           inner = loop;
       return true;
@@ -124,7 +123,7 @@ std::optional<Interval> OriginBounds::deriveRange(Value symbol) {
     Value value = valueOf(Polynomial::symbol(symbol));
     return Interval{value, value};
   }
-  if (scf::ForOp loop = loopOf(symbol)) {
+  if (scf::ForOp loop = loopCountedBy(symbol)) {
     std::optional<Interval> length = rangeOf(affine.polynomialOf(loop.getUpperBound()) -
                                              affine.polynomialOf(loop.getLowerBound()));
     if (!length)

@@ -4,6 +4,7 @@
 #include "passes/Aliasing.h"
 #include "passes/FlattenGrid.h"
 #include "passes/HostExprs.h"
+#include "passes/Loops.h"
 #include "passes/Remarks.h"
 #include "passes/hopper/Producer.h"
 
@@ -52,7 +53,7 @@ bool workIsTriangular(func::FuncOp kernel) {
 LogicalResult collectArithmetic(Value value, SetVector<Operation *> &ops) {
   Operation *op = value.getDefiningOp();
   if (!op)
-    return success(isLaunchInvariant(value) || scf::getForInductionVarOwner(value));
+    return success(isLaunchInvariant(value) || loopCountedBy(value));
   if (ops.contains(op) || isLaunchInvariant(value))
     return success();
   if (!isMemoryEffectFree(op) || op->getNumRegions() || ops.size() > 256 ||
