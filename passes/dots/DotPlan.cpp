@@ -67,8 +67,10 @@ bool despina::suitsWarpgroups(DotOp dot, const KernelOptions &options) {
   bool columnsFit = shape.n % (getElementTypeOrSelf(dot).isInteger() && shape.n > 8 ? 16 : 8) == 0;
   // An accumulator must stay in registers while its product runs.
   int64_t threads = options.numWarps * kWarpSize;
-  int64_t held = shape.m * shape.n /
-                 std::min(threads, shape.m * 2 * (llvm::isPowerOf2_64(shape.n) ? shape.n / 8 : 1));
+  int64_t held =
+      shape.m * shape.n /
+      std::min(threads,
+               shape.m * 2 * (llvm::isPowerOf2_64(shape.n) && shape.n > 8 ? shape.n / 8 : 1));
   int64_t registers =
       std::min<int64_t>(options.maxRegisters ? options.maxRegisters : 255, 65536 / threads);
   return options.numWarps >= 4 && !shape.batch && rowsFit && columnsFit &&

@@ -21,8 +21,8 @@ def double(x, N: tl.constexpr):
 def compile_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, text=FILE.encode(), status=0):
-        (tmp_path / "my kernel.py").write_bytes(text)
+    def run(*arguments, text=None, status=0):
+        (tmp_path / "my kernel.py").write_bytes(text or FILE.encode())
         assert main(["compile", "my kernel.py", "-s", "*fp32:16, 512", *arguments]) == status
         return capsys.readouterr()[status]
 

@@ -2,6 +2,7 @@
 
 #include "jit/CrashGuard.h"
 #include "jit/Despina.h"
+#include "jit/DiskCache.h"
 #include "jit/Kernel.h"
 
 #include "llvm/Support/FileSystem.h"
