@@ -53,6 +53,13 @@ bool fillsWithZero(LoadOp load) {
          matchPattern(other, m_PosZeroFloat());
 }
 
+/// A thread that holds copies or padding would read what another thread wrote.
+bool readsOnlyItsOwn(const Layout &layout) {
+  return !layout.threads().ignoredBits() &&
+         llvm::all_of(llvm::seq(layout.numRegisters()),
+                      [&](unsigned reg) { return layout.isDead(reg) || layout.isFull(reg); });
+}
+
 /// Each thread's vectors, with the lanes side by side.
 SharedLayout privateLayout(const Layout &layout, unsigned axis, unsigned run, unsigned bytes) {
   uint32_t vector = (run - 1) << layout.space().shift(axis);
@@ -143,7 +150,7 @@ std::optional<RingPassage> RingPassage::of(LoadOp load) {
       readers.push_back(layoutOf(op->getResult(0)).renumber(layout.space(), toLoaded));
   }
   bool isStaged = !readers.empty();
-  if (!isStaged && run * bytes == kVectorBytes && !layout.threads().ignoredBits())
+  if (!isStaged && run * bytes == kVectorBytes && readsOnlyItsOwn(layout))
     return RingPassage{load, privateLayout(layout, axis, run, bytes), run, false, true};
   if (!isStaged)
     readers.push_back(layout);

@@ -13,8 +13,13 @@ using namespace despina::tile;
 static constexpr unsigned kPrefetchWords = 16;
 
 static unsigned wordsOf(LoadOp load) {
-  unsigned elements = isTile(load) ? layoutOf(load).numLiveRegisters() : 1;
-  return llvm::divideCeil(elements * elementBytes(load.getType()), kBankBytes);
+  unsigned bytes = elementBytes(load.getType());
+  if (!isTile(load))
+    return llvm::divideCeil(bytes, kBankBytes);
+  // Narrow elements share a register only if one instruction loads them.
+  Layout layout = layoutOf(load);
+  unsigned run = std::min(load.getRun(), layout.runAlong(load.getAxis()));
+  return llvm::divideCeil(layout.numLiveRegisters(), run) * llvm::divideCeil(run * bytes, kBankBytes);
 }
 
 static bool variesWithTrip(LoadOp load, scf::ForOp loop) {
