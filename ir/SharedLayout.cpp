@@ -38,14 +38,19 @@ SharedLayout SharedLayout::swizzledPanels(ArrayRef<int64_t> shape, unsigned elem
   return {space, elementBytes, ArrayRef(offsets)};
 }
 
-std::optional<Panels> despina::matchPanels(const SharedLayout &layout) {
+static std::optional<Panels> findPanels(const SharedLayout &layout,
+                                        function_ref<bool(const SharedLayout &)> matches) {
   const IndexSpace &space = layout.space();
   for (unsigned swizzleBytes : {128, 64, 32, 16})
     for (unsigned axis = space.rank(); axis-- && axis + 2 >= space.rank();)
-      if (layout ==
-          SharedLayout::swizzledPanels(space.shape(), layout.elementBytes(), axis, swizzleBytes))
+      if (matches(SharedLayout::swizzledPanels(space.shape(), layout.elementBytes(), axis,
+                                               swizzleBytes)))
         return Panels{axis, swizzleBytes};
   return std::nullopt;
+}
+
+std::optional<Panels> despina::matchPanels(const SharedLayout &layout) {
+  return findPanels(layout, [&](const SharedLayout &panels) { return panels == layout; });
 }
 
 uint32_t despina::largestImage(const LinearMap &map, uint32_t start) {
@@ -91,7 +96,10 @@ unsigned SharedLayout::sizeInBytes() const {
 
 unsigned SharedLayout::alignment() const {
   // The hardware swizzles addresses, not offsets, in a pattern that repeats every eight lines.
-  std::optional<Panels> panels = matchPanels(*this);
+  // Panels may hold K in another order, which only permutes the index bits.
+  std::optional<Panels> panels = findPanels(*this, [&](const SharedLayout &other) {
+    return std::ranges::is_permutation(map.bases(), other.map.bases());
+  });
   if (!panels)
     return kVectorBytes;
   return panels->swizzleBytes > kVectorBytes ? 8 * kBankLineBytes : kBankLineBytes;

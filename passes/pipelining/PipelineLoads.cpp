@@ -19,7 +19,8 @@ static unsigned wordsOf(LoadOp load) {
   // Narrow elements share a register only if one instruction loads them.
   Layout layout = layoutOf(load);
   unsigned run = std::min(load.getRun(), layout.runAlong(load.getAxis()));
-  return llvm::divideCeil(layout.numLiveRegisters(), run) * llvm::divideCeil(run * bytes, kBankBytes);
+  return llvm::divideCeil(layout.numLiveRegisters(), run) *
+         llvm::divideCeil(run * bytes, kBankBytes);
 }
 
 static bool variesWithTrip(LoadOp load, scf::ForOp loop) {

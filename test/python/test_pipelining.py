@@ -59,6 +59,8 @@ def test_every_trip_count(device, arch, stages):
         ((32, 32, 64), np.int8, True, 4),
         ((32, 32, 64), np.int8, False, 4),
         ((32, 16, 32), np.float32, False, 1),
+        ((64, 96, 80), np.float32, True, 8),
+        ((100, 4, 64), np.float32, True, 8),
         ((16, 16, 32), np.float64, False, 4),
     ],
 )

@@ -31,6 +31,12 @@ TEST(SharedLayout, PanelsAreRecognizedThroughATransposition) {
   EXPECT_EQ(matchPanels(SharedLayout::rowMajor({32, 64}, 2)), std::nullopt);
 }
 
+TEST(SharedLayout, PanelsStayAlignedWithKInAnotherOrder) {
+  SharedLayout layout = SharedLayout::swizzledPanels({8, 16}, 2, 1, 32);
+  LinearMap reordered(llvm::ArrayRef<uint32_t>{1, 8, 2, 4, 16, 32, 64});
+  EXPECT_EQ(layout.seenFrom(layout.space(), reordered).alignment(), 1024u);
+}
+
 TEST(SharedLayout, EndsAtTheLastElement) {
   EXPECT_EQ(SharedLayout::rowMajor({5, 32}, 4).sizeInBytes(), 5u * 32 * 4);
   EXPECT_EQ(SharedLayout::rowMajor({3, 5}, 4).sizeInBytes(), 96u);
