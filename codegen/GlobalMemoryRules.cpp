@@ -45,8 +45,6 @@ public:
   }
 
 private:
-  /// Whether each group is known to be all live or all dead.
-  bool isUniform() const;
   /// Accesses the groups that have been added.
   void flush();
   void addGroup(ArrayRef<unsigned> registers);
@@ -112,11 +110,6 @@ static Coverage coverageOf(Emitter &e, ArrayRef<llvm::Value *> conditions) {
   return {e.CreateAnd(deciding), e.CreateOr(deciding)};
 }
 
-bool Transfer::isUniform() const {
-  return width.elements == 1 || (width.masked == width.elements &&
-                                 width.layout.space().shape()[width.axis] % width.elements == 0);
-}
-
 void Transfer::addGroup(ArrayRef<unsigned> registers) {
   bool isTile = tile::isTile(pointers);
   if (isTile && width.layout.isDead(registers.back())) {
@@ -129,7 +122,7 @@ void Transfer::addGroup(ArrayRef<unsigned> registers) {
 
   Group group{SmallVector<unsigned, 16>(registers), e.element(pointers, registers[0])};
   Elements isReal, isAllowed;
-  for (auto [n, reg] : llvm::enumerate(isUniform() ? registers.take_front() : registers)) {
+  for (auto [n, reg] : llvm::enumerate(width.isUniform() ? registers.take_front() : registers)) {
     isReal.push_back(isTile ? e.isReal(width.layout, reg) : e.getTrue());
     isAllowed.push_back(mask ? e.element(mask, registers[n - n % width.masked]) : e.getTrue());
   }
@@ -257,7 +250,7 @@ void Transfer::emitAll() {
     if (registers[0] == reg)
       addGroup(registers);
     // Without a branch to share, a group goes as soon as its operands are computed.
-    if (isUniform())
+    if (width.isUniform())
       flush();
   }
   flush();

@@ -24,6 +24,9 @@ namespace despina {
 #define GEN_PASS_DEF_DEADCODE
 
 // On tiles with layouts.
+#define GEN_PASS_DEF_MERGEREDUCTIONS
+#define GEN_PASS_DEF_FUSE
+#define GEN_PASS_DEF_REPORTACCESSES
 
 // Shared memory.
 #define GEN_PASS_DEF_PIPELINELOADS
@@ -67,6 +70,9 @@ DESPINA_PASS(TakeTurns)
 DESPINA_PASS(DeadCode)
 
 // On tiles with layouts.
+DESPINA_PASS(MergeReductions)
+DESPINA_PASS(Fuse)
+DESPINA_PASS(ReportAccesses)
 
 // Shared memory.
 DESPINA_PASS(PipelineLoads)

@@ -228,6 +228,43 @@ def DeadCode : TilePass<"dead-code"> {
 
 //===-- On tiles with layouts -----------------------------------------------------------------===//
 
+def MergeReductions : TilePass<"merge-reductions"> {
+  let summary = "Makes independent reductions across warps share one barrier";
+  let description = [{
+    Two reductions along the same axis of the same layout become one with both sources, where the
+    first one stood. What the second needs moves up with it.
+
+        %s = tile.reduce %x ... {addf}              %xx = arith.mulf %x, %x
+        %xx = arith.mulf %x, %x             ==>     %s, %q = tile.reduce %x, %xx ... {addf, addf}
+        %q = tile.reduce %xx ... {addf}
+
+    Nothing moves past a loop or a dot, no load past a store that may change it, and no more loads
+    than fill 32 registers. Reductions within a warp have no barrier, and are left alone.
+  }];
+}
+
+def Fuse : TilePass<"fuse"> {
+  let summary = "Marks the ops that are computed piece by piece, as their users need them";
+  let description = [{
+    In a chain of ops marked `tile.fused`, one register goes from end to end before the next starts,
+    so the tiles in between never exist whole. Registers that no user asks for, such as all but the
+    first address of a vector, are not computed at all.
+
+        %e = math.exp %x                        %e = math.exp %x {tile.fused}
+        %y = arith.mulf %e, %w          ==>     %y = arith.mulf %e, %w {tile.fused}
+        tile.store %p, %y                       tile.store %p, %y
+
+    Offsets and masks are always fused, but not into a loop. Other work is put off past loads,
+    stores and reductions only if its operands take no more registers than its result, and never
+    past a dot, a loop or a step of a ring. A read-only load of 64 registers or more is fused too.
+  }];
+}
+
+def ReportAccesses : TilePass<"report-accesses"> {
+  let summary = "Remarks on the width of each load and store, and on what limits it";
+  let description = [{ It changes nothing. }];
+}
+
 //===-- Shared memory -------------------------------------------------------------------------===//
 
 def PipelineLoads : TilePass<"pipeline-loads"> {

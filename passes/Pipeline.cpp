@@ -10,7 +10,7 @@ using namespace despina;
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
       "advance-pointers", "bulk-stores",  "copy-engine",           "fuse",          "hoist",
-      "multicast",        "overlap-dots", "overlap-fetches",       "park-operands", "persist",
+      "merge-reductions", "multicast",        "overlap-dots", "overlap-fetches",       "park-operands", "persist",
       "pipeline-loads",   "rotate-dots",  "share-multiprocessors", "take-turns",    "warpgroups",
   };
   return kNames;
@@ -50,10 +50,13 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createCSEPass());
 
   // When each piece is computed.
+  optional(createMergeReductions());
   optional(createPipelineLoads());
   always(createCSEPass());
   optional(createOverlapFetches());
   optional(createOverlapDots());
+  optional(createFuse());
+  always(createReportAccesses());
 
   // Shared memory.
   always(createAllocateShared());
