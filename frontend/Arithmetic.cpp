@@ -19,8 +19,7 @@ static Tensor markWrapping(Tensor value) {
 
 FailureOr<Tensor> Builder::castFloat(Tensor value, DType to, bool towardZero) {
   DType from = value.dtype;
-  bool spansFp32 = std::min(from.bits(), to.bits()) == 8 && std::max(from.bits(), to.bits()) == 64;
-  if (from.bits() == to.bits() || spansFp32)
+  if (from.bits() == to.bits())
     return castFloat(TRY(castFloat(value, DType::Fp32, towardZero)), to, towardZero);
   mlir::Type type = typeOf(to, value.shape());
   if (to.bits() > from.bits())

@@ -22,7 +22,7 @@ constexpr unsigned kStreamedLoadBytes = 64 * 4;
 struct Demand {
   /// The first op in the same block that stays in place and asks for them.
   Operation *first = nullptr;
-  bool hasOthers = false;  ///< Whether any other op does.
+  bool hasOthers = false; ///< Whether any other op does.
   bool leavesBlock = false;
   bool entersLoop = false;
   unsigned depth = 0; ///< How many fused ops ask in turn.

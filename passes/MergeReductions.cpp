@@ -42,7 +42,8 @@ static std::optional<SmallVector<Operation *>> opsToMove(ReduceOp first, ReduceO
     auto load = dyn_cast<LoadOp>(op);
     bool onlyReads = isMemoryEffectFree(op) || (load && !load.getIsVolatile());
     if (!needed.contains(op)) {
-      if (isa<DotOp, LoopLikeOpInterface>(op) || (!onlyReads && (movesWritable || !isa<StoreOp>(op))))
+      if (isa<DotOp, LoopLikeOpInterface>(op) ||
+          (!onlyReads && (movesWritable || !isa<StoreOp>(op))))
         return std::nullopt;
       continue;
     }

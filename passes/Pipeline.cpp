@@ -9,9 +9,22 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
-      "advance-pointers", "bulk-stores",  "copy-engine",           "fuse",          "hoist",
-      "merge-reductions", "multicast",        "overlap-dots", "overlap-fetches",       "park-operands", "persist",
-      "pipeline-loads",   "rotate-dots",  "share-multiprocessors", "take-turns",    "warpgroups",
+      "advance-pointers",
+      "bulk-stores",
+      "copy-engine",
+      "fuse",
+      "hoist",
+      "merge-reductions",
+      "multicast",
+      "overlap-dots",
+      "overlap-fetches",
+      "park-operands",
+      "persist",
+      "pipeline-loads",
+      "rotate-dots",
+      "share-multiprocessors",
+      "take-turns",
+      "warpgroups",
   };
   return kNames;
 }
