@@ -23,11 +23,11 @@ static void callRuntime(Emitter &e, StringRef name, ArrayRef<llvm::Type *> resul
 
 //===-- Checks --------------------------------------------------------------------------------===//
 
-static void emitCheck(Emitter &e, llvm::Value *holds, const Twine &message) {
+static void emitCheck(Emitter &e, llvm::Value *holds, const Twine &message, StringRef kind = "check") {
   if (holds == e.getTrue())
     return;
   // Whatever could end the comment, the string or LLVM's template goes as an octal escape.
-  std::string text = "// despina.check $0, \"";
+  std::string text = "// despina." + kind.str() + " $0, \"";
   for (unsigned char c : message.str()) {
     if (llvm::isPrint(c) && !StringRef("\"\\$").contains(c))
       text += char(c);
@@ -51,7 +51,7 @@ static llvm::Value *holdsEverywhere(Emitter &e, Value condition) {
 
 static void emitAssert(Emitter &e, tile::AssertOp op) {
   llvm::Value *holds = holdsEverywhere(e, op.getCondition());
-  emitCheck(e, holds, "assertion failed: " + op.getMessage());
+  emitCheck(e, holds, "assertion failed: " + op.getMessage(), "assert");
   if (!e.options().debug)
     return;
   auto place = op.getLoc()->findInstanceOf<FileLineColRange>();

@@ -78,7 +78,7 @@ void failAssertion(Warp &warp, unsigned lane, uint64_t message) {
   MemoryRequest request(warp, Space::Generic, AccessKind::Read);
   if (std::optional<std::string> text = readString(request, lane, message))
     warp.fault(KernelFault::Kind::Assertion, lane,
-               "device assertion failed" + (text->empty() ? "" : ": " + *text));
+               "assertion failed" + (text->empty() ? "" : ": " + *text));
 }
 
 } // namespace despina::sim

@@ -8,8 +8,9 @@
 
 namespace despina::sim {
 
-/// A cluster pauses after this many rounds of polling, or this many instructions.
-static constexpr unsigned patientRounds = 32;
+/// A cluster pauses after this many rounds of polling, or fewer once it has been seen to spin...
+static constexpr unsigned patientRounds = 32, wiserRounds = 4;
+/// ...or after this many instructions.
 static constexpr uint64_t patientInstructions = 1 << 24;
 
 Block::Block(Grid &grid, Cluster &cluster, unsigned rank) : grid(grid), rank(rank) {
@@ -99,7 +100,7 @@ Cluster::Cluster(Grid &grid) : grid(grid) {
 void Cluster::start(uint32_t clusterId) {
   id = clusterId;
   barrier = {};
-  polledGlobal = isStuck = false;
+  polledGlobal = isStuck = hasSpun = false;
   now = 1;
   mbarrierCount = 0;
   others = {};
@@ -131,7 +132,7 @@ Cluster::Outcome Cluster::run() {
   if (isStuck && pausedAtVersion == grid.memoryVersion)
     return Outcome::Stuck;
   uint64_t deadline = grid.executed + patientInstructions;
-  for (unsigned pollingRounds = 0; pollingRounds < patientRounds;) {
+  for (unsigned pollingRounds = 0; pollingRounds < (hasSpun ? wiserRounds : patientRounds);) {
     bool ran = false;
     polled = signalled = false;
     for (Block &block : blocks) {
@@ -172,7 +173,8 @@ Cluster::Outcome Cluster::pause() {
   if (pausedStates.size() > 4096)
     pausedStates.clear();
   isStuck = !pausedStates.insert(uint64_t(code) >> 1).second;
-  if (isStuck && !polledGlobal) {
+  hasSpun |= isStuck;
+ if (isStuck && !polledGlobal) {
     reportDeadlock("");
     return Outcome::Finished;
   }

@@ -115,7 +115,7 @@ private:
   Outcome pause();
 
   uint64_t pausedAtVersion = 0;
-  bool isStuck = false;
+  bool isStuck = false, hasSpun = false;
   llvm::DenseSet<uint64_t> pausedStates; ///< Hashes, since global memory last changed.
 };
 

@@ -39,7 +39,7 @@ using Doubles = double __attribute__((vector_size(8 * width)));
 
 } // namespace
 
-/// The figures for sm_90 reproduce the results recorded in test/unit/sim/recorded/. Those for
+/// The figures for sm_90 reproduce the results recorded in test/sim/probes.txt. Those for
 /// earlier GPUs are the published ones.
 static Adder adderFor(const MatrixProduct &product) {
   bool hopper = product.computeCapability >= 90;

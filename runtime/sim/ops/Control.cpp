@@ -130,13 +130,13 @@ static void decodeAnnotation(Decoder &d) {
       warp.announcedProgram = {warp.get(id[0], lane), warp.get(id[1], lane), warp.get(id[2], lane)};
     });
   }
-  d.require("check");
+  Fault kind = d.requireOneOf({"check", "assert"}) == 0 ? Fault::Assumption : Fault::Assertion;
   Register holds = d.source(Type::predicate());
   if (!d.nextIs(Operand::Kind::String))
     return d.fail("takes a predicate and a string");
   d.emit([=, text = unquote(d.next().text)](Warp &warp, LaneMask lanes) {
     if (LaneMask failing = lanes & ~warp.predicate(holds))
-      warp.fault(Fault::Assumption, firstLane(failing), "false assumption: " + text);
+      warp.fault(kind, firstLane(failing), text);
   });
 }
 

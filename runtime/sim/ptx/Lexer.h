@@ -1,9 +1,10 @@
 // Splits PTX into tokens.
 //
-// Comments are dropped, but for the two that the compiler leaves for the simulator, each on a line
-// of its own. They come through as instructions:
+// Comments are dropped, but for those that the compiler leaves for the simulator, each on a line of
+// its own. They come through as instructions:
 //
-//     // despina.check %p1, "text";    a fault wherever %p1 is false
+//     // despina.check %p1, "message";     a false assumption wherever %p1 is false
+//     // despina.assert %p1, "message";    likewise, a failed assertion
 //     // despina.program %r1, %r2, %r3;    the program that a persistent block now runs
 
 #pragma once
