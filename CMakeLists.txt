@@ -4,6 +4,7 @@ project(Despina VERSION 0.1.0 LANGUAGES C CXX)
 
 option(DESPINA_PYTHON "Build the Python extension module" ON)
 option(DESPINA_SANITIZE "Build with ASan and UBSan" OFF)
+option(DESPINA_FUZZ "Build the parsers' libFuzzer targets, with the sanitizers" OFF)
 option(DESPINA_TESTS "Build despina-opt and the C++ tests" ON)
 
 include(cmake/Dependencies.cmake)

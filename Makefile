@@ -7,6 +7,7 @@
 #   make install    the C++ library and its CMake package, under PREFIX
 #   make bench      the benchmarks, beside Triton and PyTorch; needs a GPU
 #   make fuzz       a long run of random kernels against NumPy
+#   make fuzz-ptx   libFuzzer on the simulator for FUZZ_SECONDS; fuzz-source, on the kernel parser
 #   make sanitize   the lit and C++ tests under ASan and UBSan
 
 PYTHON ?= python3
@@ -14,6 +15,7 @@ VENV ?= .venv
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 1200
 
 # Without its cache of bytecode, each import of PyTorch takes four times as long.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,7 +27,7 @@ CXX_FILES = $(shell find codegen examples frontend ir jit passes python runtime 
                          -name '*.cpp' -o -name '*.h')
 
 .PHONY: build demo test test-lit test-unit test-python test-package lint lint-python lint-cxx \
-        format wheel install bench fuzz sanitize clean system-packages
+        format wheel install bench fuzz fuzzers fuzz-ptx fuzz-source sanitize clean system-packages
 
 build: $(VENV)/.build-tools
 	$(CONFIGURE) -B $(BUILD) --log-level=WARNING
@@ -57,6 +59,7 @@ test-lit: build $(VENV)/.test-tools
 
 test-unit: build
 	$(BUILD)/bin/despina-unit-tests --gtest_brief=1
+	$(BUILD)/bin/despina-sim-tests --gtest_brief=1
 
 test-python: build $(VENV)/.test-tools
 	DESPINA_TEST_BUILD=$(BUILD) $(BIN)/pytest -q -n $(JOBS) --dist worksteal
@@ -97,13 +100,23 @@ fuzz: build
 	$(BIN)/python test/fuzz/differential.py $(ARGS)
 
 # LLVM's libraries are not instrumented, and would trip on memory that its headers poison.
-sanitize: export ASAN_OPTIONS = allow_user_poisoning=0
+sanitize fuzz-ptx fuzz-source: export ASAN_OPTIONS = allow_user_poisoning=0
+
 sanitize: $(VENV)/.test-tools
 	@setup/install-packages libclang-rt-22-dev
 	$(CONFIGURE) -B $(BUILD)-sanitize -DDESPINA_SANITIZE=ON -DDESPINA_PYTHON=OFF
-	cmake --build $(BUILD)-sanitize -j $(JOBS) --target despina-opt despina-unit-tests
+	cmake --build $(BUILD)-sanitize -j $(JOBS) --target despina-opt despina-unit-tests despina-sim-tests
+	$(BUILD)-sanitize/bin/despina-sim-tests --gtest_brief=1
 	$(BUILD)-sanitize/bin/despina-unit-tests --gtest_brief=1
 	$(BIN)/lit --succinct --verbose -j $(JOBS) --param build=$(BUILD)-sanitize test
 
+fuzzers: $(VENV)/.build-tools
+	@setup/install-packages libclang-rt-22-dev
+	$(CONFIGURE) -B $(BUILD)-fuzz -DDESPINA_FUZZ=ON -DDESPINA_PYTHON=OFF
+	cmake --build $(BUILD)-fuzz -j $(JOBS) --target despina-fuzz-ptx despina-fuzz-source despina-record-probes
+
+fuzz-ptx fuzz-source: fuzz-%: fuzzers
+	test/fuzz/fuzz-parser $(BUILD)-fuzz $* $(FUZZ_SECONDS)
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize dist python/despina/_native.*.so
+	rm -rf $(BUILD) $(BUILD)-sanitize $(BUILD)-fuzz dist python/despina/_native.*.so

@@ -23,7 +23,8 @@ static void callRuntime(Emitter &e, StringRef name, ArrayRef<llvm::Type *> resul
 
 //===-- Checks --------------------------------------------------------------------------------===//
 
-static void emitCheck(Emitter &e, llvm::Value *holds, const Twine &message, StringRef kind = "check") {
+static void emitCheck(Emitter &e, llvm::Value *holds, const Twine &message,
+                      StringRef kind = "check") {
   if (holds == e.getTrue())
     return;
   // Whatever could end the comment, the string or LLVM's template goes as an octal escape.

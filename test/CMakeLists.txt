@@ -15,3 +15,8 @@ target_link_libraries(despina_mock_driver PRIVATE despina_runtime)
 target_link_options(despina_mock_driver PRIVATE LINKER:--exclude-libs=ALL)
 set_target_properties(despina_mock_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+
+add_subdirectory(sim)
+if(DESPINA_FUZZ)
+  add_subdirectory(fuzz)
+endif()

@@ -174,7 +174,7 @@ Cluster::Outcome Cluster::pause() {
     pausedStates.clear();
   isStuck = !pausedStates.insert(uint64_t(code) >> 1).second;
   hasSpun |= isStuck;
- if (isStuck && !polledGlobal) {
+  if (isStuck && !polledGlobal) {
     reportDeadlock("");
     return Outcome::Finished;
   }

@@ -144,8 +144,9 @@ void reportRace(Warp &warp, unsigned lane, const Access &access, const Conflict 
   warp.fault(
       KernelFault::Kind::Race, lane,
       formatv("race on {0}: this {1} {2} {3} {4}{5}", place.str(), describeKind(access.kind),
- conflict.lacksOnlyFence ? "may not see" : "is not ordered with", isAtomic(earlier.kind) ? "an" : "a",
-              describeKind(earlier.kind), bothWrite ? " of another value" : ""),
+              conflict.lacksOnlyFence ? "may not see" : "is not ordered with",
+              isAtomic(earlier.kind) ? "an" : "a", describeKind(earlier.kind),
+              bothWrite ? " of another value" : ""),
       formatv("that {0} is by {1}, {2}, at {3}{4}\n{5}", describeKind(earlier.kind),
               describeBlock(grid, grid.blockId(earlier.cluster, earlier.warp / grid.warpsPerBlock)),
               who, describeInstruction(grid.program, earlier.instruction),

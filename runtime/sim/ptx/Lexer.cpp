@@ -17,7 +17,8 @@ StringRef Lexer::advance(size_t length) {
 
 bool Lexer::atAnnotation() const {
   StringRef name = rest;
-if (!name.consume_front("// despina.") || !(name.starts_with("check ") || name.starts_with("assert ") || name.starts_with("program ")))
+  if (!name.consume_front("// despina.") ||
+      !(name.starts_with("check ") || name.starts_with("assert ") || name.starts_with("program ")))
     return false;
   StringRef before = whole.drop_back(rest.size()).rtrim(" \t");
   return before.empty() || before.back() == '\n';
