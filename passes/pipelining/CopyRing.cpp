@@ -72,6 +72,27 @@ SharedLayout privateLayout(const Layout &layout, unsigned axis, unsigned run, un
   return {layout.space(), bytes, offsets};
 }
 
+/// For a tile that only passes through registers on its way to panels along the other axis: each
+/// thread takes a small block, which it reads in vectors along one axis and writes along the other.
+std::optional<Layout> turningLayout(LoadOp load) {
+  auto stage = load->hasOneUse() ? dyn_cast<StageOp>(*load->user_begin()) : nullptr;
+  if (!stage || shapeOf(load).size() != 2 || !fillsWithZero(load))
+    return std::nullopt;
+  Layout own = layoutOf(load);
+  const IndexSpace &space = own.space();
+  unsigned bytes = elementBytes(load.getType()), from = load.getAxis(), to = 1 - from;
+  int held = int(own.registers().inputBits()), widest = int(llvm::Log2_32(kVectorBytes / bytes));
+  int written = std::clamp(held - std::max(widest - 2, 0), 0, widest);
+  int read = std::min(held - written, widest);
+
+  SmallVector<uint32_t> bits;
+  for (auto [axis, first] : {std::pair(to, written), std::pair(from, read)})
+    for (unsigned n = first; n < space.width(axis); ++n)
+      bits.push_back(space.bit(axis, n));
+  bits.resize(own.threads().inputBits());
+  return Layout(space, ArrayRef(bits).take_front(kLaneBits), ArrayRef(bits).drop_front(kLaneBits));
+}
+
 /// Makes a load's users read a buffer instead.
 void readFrom(Value buffer, const RingPassage &passage) {
   LoadOp load = passage.load;
@@ -109,6 +130,8 @@ void readFrom(Value buffer, const RingPassage &passage) {
   }
   FetchOp own = fetch(load, buffer);
   own->removeAttr(attr::kFused);
+  if (passage.turning)
+    own.getResult().setType(passage.turning->tileOf(getElementTypeOrSelf(load)));
   load->replaceAllUsesWith(own);
 }
 
@@ -149,13 +172,17 @@ std::optional<RingPassage> RingPassage::of(LoadOp load) {
     for (const auto &[op, toLoaded] : readersOf(load))
       readers.push_back(layoutOf(op->getResult(0)).renumber(layout.space(), toLoaded));
   }
+  std::optional<Layout> turning = readers.empty() ? turningLayout(load) : std::nullopt;
+  if (turning)
+    readers.push_back(*turning);
   bool isStaged = !readers.empty();
   if (!isStaged && run * bytes == kVectorBytes && readsOnlyItsOwn(layout))
     return RingPassage{load, privateLayout(layout, axis, run, bytes), run, false, true};
   if (!isStaged)
     readers.push_back(layout);
-  return RingPassage{load, SharedLayout::forCopies(layout, axis, run, readers, bytes), run,
-                     isStaged, false};
+  return RingPassage{load,  SharedLayout::forCopies(layout, axis, run, readers, bytes),
+                     run,   isStaged,
+                     false, turning};
 }
 
 unsigned despina::routeThroughRing(scf::ForOp loop, ArrayRef<RingPassage> passages,
@@ -191,7 +218,7 @@ unsigned despina::routeThroughRing(scf::ForOp loop, ArrayRef<RingPassage> passag
       op.erase();
   auto module = loop->getParentOfType<ModuleOp>();
   unsigned room = KernelOptions::of(module).target.maxSharedBytes();
-  while (stages > 1u + isPrivate && SharedPlacement(module).peakDuring(loop) > room)
+  while (stages > 1u + isPrivate && SharedPlacement(module).bytes > room)
     ring.getResult().setType(ringOf(--stages));
 
   // A warpgroup product may be left running through the next trip, and holds its slot that long.

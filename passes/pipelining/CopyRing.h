@@ -18,6 +18,8 @@ struct RingPassage {
   bool isStaged;
   /// Whether each thread reads back just what it copied.
   bool isPrivate;
+  /// The layout in which to read a tile that is to be staged again, transposed.
+  std::optional<Layout> turning = std::nullopt;
 };
 
 /// Returns the number of stages, which is less than `stages` if shared memory has no room for more.

@@ -51,6 +51,48 @@ static void prefetch(scf::ForOp loop, ArrayRef<LoadOp> loads) {
       cast<scf::ForOp>(*loop.replaceWithAdditionalYields(rewriter, initial, false, carry)));
 }
 
+namespace {
+struct Routes {
+  SmallVector<RingPassage, 2> copied;
+  SmallVector<LoadOp> prefetched;
+};
+} // namespace
+
+/// A tile that is bound for shared memory anyway takes the ring. Other large ones do where products
+/// keep occupancy low, or the user asks; small ones wait in registers.
+static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target target) {
+  bool wantsRing = loop->hasAttr(attr::kNumStages) ||
+                   llvm::any_of(*loop.getBody(), llvm::IsaPred<DotOp, WarpgroupDotOp>);
+  int64_t room = int64_t(target.maxSharedBytes()) -
+                 SharedPlacement(loop->getParentOfType<ModuleOp>()).peakDuring(loop);
+  Routes routes;
+  unsigned words = 0;
+  for (LoadOp load : loads) {
+    std::optional<RingPassage> passage = RingPassage::of(load);
+    bool suitsRing =
+        passage && (passage->isStaged || (wantsRing && wordsOf(load) > kPrefetchWords / 4));
+    // A ring can shrink to one slot, which costs nothing if it replaces a staged copy.
+    unsigned bytes = suitsRing ? passage->shared.sizeInBytes() : 0;
+    if (suitsRing && passage->isStaged && !passage->turning &&
+        llvm::any_of(load->getUsers(), llvm::IsaPred<StageOp>))
+      bytes = 0;
+
+    if (suitsRing && bytes <= room) {
+      room -= bytes;
+      routes.copied.push_back(*passage);
+    } else if (words + wordsOf(load) <= kPrefetchWords) {
+      words += wordsOf(load);
+      routes.prefetched.push_back(load);
+    } else {
+      despina::remark(load) << "not pipelined: it is too large to wait in registers, and "
+                            << (!passage    ? "cp.async needs aligned runs of four bytes"
+                                : suitsRing ? "shared memory is full"
+                                            : "the loop sets no num_stages of its own");
+    }
+  }
+  return routes;
+}
+
 static void pipeline(scf::ForOp loop, const KernelOptions &options) {
   auto asked = loop->getAttrOfType<IntegerAttr>(attr::kNumStages);
   int64_t stages = asked ? asked.getInt() : options.numStages;
@@ -69,34 +111,7 @@ static void pipeline(scf::ForOp loop, const KernelOptions &options) {
       despina::remark(load) << "not pipelined: " << obstacle;
   }
 
-  // A tile that is bound for shared memory anyway always takes the ring. Other large ones do where
-  // products keep occupancy low, or the user asks; small ones wait in registers.
-  bool multiplies = llvm::any_of(*loop.getBody(), llvm::IsaPred<DotOp, WarpgroupDotOp>);
-  auto module = loop->getParentOfType<ModuleOp>();
-  unsigned room =
-      options.target.maxSharedBytes() -
-      std::min(options.target.maxSharedBytes(), SharedPlacement(module).peakDuring(loop));
-  SmallVector<RingPassage> copied;
-  SmallVector<LoadOp> prefetched;
-  unsigned words = 0;
-  for (LoadOp load : loads) {
-    std::optional<RingPassage> passage = RingPassage::of(load);
-    bool fitsRegisters = words + wordsOf(load) <= kPrefetchWords;
-    if (passage && passage->isStaged) {
-      copied.push_back(*passage);
-    } else if (passage && (asked || multiplies) && wordsOf(load) > kPrefetchWords / 4 &&
-               2 * passage->shared.sizeInBytes() <= room) {
-      room -= 2 * passage->shared.sizeInBytes();
-      copied.push_back(*passage);
-    } else if (fitsRegisters) {
-      words += wordsOf(load);
-      prefetched.push_back(load);
-    } else {
-      despina::remark(load) << "not pipelined: it is too large to wait in registers"
-                            << (passage ? "" : ", and not aligned to 4 bytes for cp.async");
-    }
-  }
-
+  auto [copied, prefetched] = chooseRoutes(loop, loads, options.target);
   if (!copied.empty()) {
     unsigned fitted = routeThroughRing(loop, copied, stages);
     for (RingPassage &passage : copied)
