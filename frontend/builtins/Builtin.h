@@ -36,6 +36,7 @@ ArrayRef<Builtin> debugBuiltins();
 ArrayRef<Builtin> descriptorBuiltins();
 ArrayRef<Builtin> dotBuiltins();
 ArrayRef<Builtin> libdeviceBuiltins();
+ArrayRef<Builtin> mapBuiltins();
 ArrayRef<Builtin> mathBuiltins();
 ArrayRef<Builtin> memoryBuiltins();
 ArrayRef<Builtin> pythonBuiltins();

@@ -19,7 +19,7 @@ Library::Library() {
   std::string text;
   for (ArrayRef<Builtin> table :
        {coreBuiltins(), debugBuiltins(), descriptorBuiltins(), dotBuiltins(), libdeviceBuiltins(),
-        mathBuiltins(), memoryBuiltins(), pythonBuiltins(), reductionBuiltins(), shapeBuiltins(),
+        mapBuiltins(), mathBuiltins(), memoryBuiltins(), pythonBuiltins(), reductionBuiltins(), shapeBuiltins(),
         typeBuiltins()}) {
     for (const Builtin &row : table) {
       rows.push_back(&row);
