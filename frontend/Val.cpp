@@ -178,6 +178,8 @@ static llvm::raw_ostream &describeRecord(llvm::raw_ostream &os, const Record &re
   case Record::Kind::Tuple:
     if (record.depth > 1 || record.items.size() > mostListed || record.items.empty())
       return os << "a tuple of " << record.items.size();
+    if (llvm::none_of(record.items, [](const Val &item) { return item.is<Tensor>(); }))
+      return os << "the tuple " << Val(record).str();
     os << "a tuple (";
     llvm::interleaveComma(record.items, os, [&](const Val &item) { os << item; });
     return os << ')';
@@ -204,7 +206,9 @@ llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Val &value) {
     if (tensor->rank() == 0)
       return os << (tensor->dtype.isSigned() || tensor->dtype.isBool() ? "an " : "a ")
                 << tensor->dtype << " scalar";
-    return os << "a " << formatShape(tensor->shape()) << (tensor->rank() == 1 ? "-element " : " ")
+    std::string first = std::to_string(tensor->shape().front());
+    bool startsWithVowel = first[0] == '8' || first == "11" || first == "18";
+    return os << (startsWithVowel ? "an " : "a ") << formatShape(tensor->shape()) << (tensor->rank() == 1 ? "-element " : " ")
               << tensor->dtype << " tile";
   }
   if (value.isNone() || value.is<bool>())

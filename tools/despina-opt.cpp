@@ -32,6 +32,7 @@ const cl::cat ours(category);
 
 cl::opt<std::string> inputPath(cl::Positional, cl::desc("<kernel.py or IR>"), cl::init("-"), ours);
 cl::opt<std::string> kernelName("kernel", cl::desc("The kernel; the last by default"), ours);
+cl::opt<bool> eachKernel("each-kernel", cl::desc("Take each kernel not named _*, in turn"), ours);
 cl::opt<std::string> signature("signature", cl::desc("The kernel's arguments"), ours);
 cl::opt<bool> overlap("overlap", cl::desc("Pointer arguments may overlap"), ours);
 cl::opt<std::string> passList("passes", cl::desc("Run these in place of the pipeline"), ours);
@@ -141,6 +142,21 @@ LogicalResult processPart(std::unique_ptr<llvm::MemoryBuffer> part, raw_ostream 
   return handler.verify();
 }
 
+LogicalResult processEachKernel(const llvm::MemoryBuffer &input) {
+  auto file = KernelFile::parse(input.getBuffer(), inputPath);
+  if (!file) {
+    llvm::errs() << llvm::toString(file.takeError()) << "\n";
+    return failure();
+  }
+  bool isFine = true;
+  for (const std::string &name : (*file)->kernels()) {
+    kernelName = name;
+    if (!name.starts_with("_"))
+      isFine &= succeeded(processPart(llvm::MemoryBuffer::getMemBuffer(input), llvm::outs()));
+  }
+  return success(isFine);
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -163,6 +179,8 @@ int main(int argc, char **argv) {
     llvm::errs() << "error: " << problem << "\n";
     return 1;
   }
+  if (eachKernel)
+    return failed(processEachKernel(*input));
   StringRef marker = splitInput ? kDefaultSplitMarker : "";
   return failed(splitAndProcessBuffer(std::move(input), processPart, llvm::outs(), marker, marker));
 }

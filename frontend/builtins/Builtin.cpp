@@ -96,7 +96,7 @@ FailureOr<size_t> Argument::axis(size_t rank) const {
   int64_t axis = TRY(integer());
   auto count = static_cast<int64_t>(rank);
   if (axis < -count || axis >= count)
-    return error() << "there is no axis " << axis << " among " << rank;
+    return error() << "there is no axis " << axis << " in a tile of rank " << rank;
   return axis < 0 ? axis + count : axis;
 }
 

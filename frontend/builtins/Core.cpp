@@ -170,7 +170,7 @@ constexpr Builtin rows[] = {
     {"number.logical_and(self, other)", logical<Operator::BitAnd>},
     {"number.logical_or(self, other)", logical<Operator::BitOr>},
 
-    {"py.range(start, stop=None, step=None)", range<Record::Kind::Range>},
+    {"py.range(bound, stop=None, step=None)", range<Record::Kind::Range>},
     {"tl.range(arg1, arg2=None, step=None, num_stages=None, loop_unroll_factor=None, "
      "disallow_acc_multi_buffer=False, flatten=False, warp_specialize=False, disable_licm=False)",
      range<Record::Kind::Range>},

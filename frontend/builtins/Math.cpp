@@ -94,35 +94,7 @@ FailureOr<Val> extremum(Call &call) {
                                        TRY(call["propagate_nan"].flag()))));
 }
 
-/// LLVM stops the process on an operand that has no constraint, or on a constraint that has no
-/// register of its kind, so the two are checked against each other here.
-LogicalResult checkAssembly(Call &call, ArrayRef<DType> outputs, ArrayRef<Tensor> inputs,
-                            int64_t pack) {
-  auto registersFor = [&](DType type) {
-    unsigned perRegister = std::max(32 / type.bits(), 1U);
-    return type.isBool() ? pack : llvm::divideCeil(pack, perRegister);
-  };
-  size_t outputRegisters = 0;
-  size_t inputRegisters = 0;
-  for (DType type : outputs)
-    outputRegisters += registersFor(type);
-  for (Tensor input : inputs)
-    inputRegisters += registersFor(input.dtype);
-
-  Argument constraints = call["constraints"];
-  llvm::SmallVector<StringRef> entries;
-  TRY(constraints.string()).split(entries, ',');
-  llvm::erase_if(entries, [](StringRef entry) { return entry.trim().starts_with("~"); });
-  size_t written =
-      llvm::count_if(entries, [](StringRef entry) { return entry.trim().starts_with("="); });
-  if (written != outputRegisters || entries.size() - written != inputRegisters)
-    return constraints.error() << "the constraints name " << written << " outputs and "
-                               << entries.size() - written << " inputs, but with pack=" << pack
-                               << " there are " << outputRegisters << " and " << inputRegisters
-                               << note << "elements narrower than 32 bits share a register";
-  return success();
-}
-
+/// Code generation checks the constraints against the operands.
 FailureOr<Val> inlineAssembly(Call &call) {
   constexpr int64_t largestPack = 64;
   Builder &builder = call.builder;
@@ -138,14 +110,11 @@ FailureOr<Val> inlineAssembly(Call &call) {
     return call["pack"].mustBe("from 1 to " + llvm::Twine(largestPack));
   if (outputs.empty())
     return call["dtype"].mustBe("at least one type");
-  TRY(checkAssembly(call, outputs, inputs, pack));
 
   ArrayRef<int64_t> shape = inputs.empty() ? ArrayRef<int64_t>() : inputs.front().shape();
-  std::string constraints = TRY(call["constraints"].string()).str();
-  llvm::erase_if(constraints, llvm::isSpace);
   auto op = builder.create<tile::InlineAsmOp>(
       llvm::map_to_vector(outputs, [&](DType type) { return builder.typeOf(type, shape); }),
-      TRY(call["asm"].string()), constraints,
+      TRY(call["asm"].string()), TRY(call["constraints"].string()),
       llvm::map_to_vector(inputs, [](Tensor input) { return input.ir; }), pack,
       TRY(call["is_pure"].flag()));
   std::vector<Val> results;

@@ -52,7 +52,7 @@ LogicalResult Evaluator::execute(const Stmt &stmt) {
   case Kind::Pass:
     break;
   case Kind::Unsupported:
-    return builder.error() << "a kernel cannot contain a '" << stmt.span.text() << "' statement";
+    return builder.error() << "a kernel cannot contain '" << stmt.span.text() << "' statements";
   }
   return success();
 }

@@ -29,7 +29,7 @@ def _leftmost(a, i, b, j, a_is_better):
     """A tie goes to the lower index, and a NaN loses to any number, whichever comes first."""
     wins = a_is_better | ((a == b) & (i < j))
     if a.dtype.is_floating():
-        wins = tl.where(b != b, (a == a) | (i < j), wins)
+        wins = tl.where(b != b, (a == a) | (i < j), wins)  # noqa: PLR0124
     return tl.where(wins, a, b), tl.where(wins, i, j)
 
 
@@ -56,7 +56,7 @@ def _extremum(x, axis, with_index, keep_dims, plain, indexed):
     else:
         rank: tl.constexpr = len(x.shape)
         if not -rank <= axis < rank:
-            raise ValueError(f"there is no axis {axis} among {rank}")
+            raise ValueError(f"there is no axis {axis} in a tile of rank {rank}")
         along: tl.constexpr = [x.shape[d] if d == axis % rank else 1 for d in range(rank)]
         index = tl.arange(0, x.shape[axis]).reshape(along).broadcast_to(x.shape)
     return tl.reduce((x, index), axis, indexed, keep_dims)

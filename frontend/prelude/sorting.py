@@ -75,7 +75,7 @@ def _along_axis(network, x, dim, count, descending):
         raise TypeError(f"only a tile of numbers can be sorted, not {x}")
     rank: tl.constexpr = len(x.shape)
     if dim is not None and not -rank <= dim < rank:
-        raise ValueError(f"there is no axis {dim} among {rank}")
+        raise ValueError(f"there is no axis {dim} in a tile of rank {rank}")
     axis: tl.constexpr = rank - 1 if dim is None else dim % rank
     length: tl.constexpr = x.shape[axis]
     kept: tl.constexpr = length if count is None else count
