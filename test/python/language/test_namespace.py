@@ -1,0 +1,86 @@
+"""`despina.language` against Triton's, and against what the compiler itself knows."""
+
+import importlib
+import inspect
+
+import numpy as np
+import pytest
+
+import despina
+import despina.language as tl
+
+MODULES = ["", ".math", ".random", ".standard", ".extra.cuda", ".extra.cuda.libdevice", ".target_info"]
+
+# docs/from-triton.md gives the reasons.
+LEFT_OUT = {"convert_custom_float8_sm70", "convert_custom_float8_sm80"}
+# Classes that no kernel constructs.
+NO_SIGNATURE = {"tensor", "tensor_descriptor", "PropagateNan"}
+ONLY_IN_PYTHON = {"constexpr_type", "tuple_type", "tensor_descriptor_type"}
+
+
+def public_names(module):
+    own = [
+        name for name, thing in vars(module).items() if getattr(thing, "__module__", "") == module.__name__
+    ]
+    return sorted(name for name in {*getattr(module, "__all__", ()), *own} if not name.startswith("_"))
+
+
+def parameters(function):
+    def plain(default):
+        default = getattr(default, "value", default)
+        return getattr(default, "name", default)
+
+    signature = inspect.signature(getattr(function, "fn", function))
+    return [(p.name, p.kind, plain(p.default)) for p in signature.parameters.values() if p.name[0] != "_"]
+
+
+@pytest.mark.parametrize("suffix", MODULES)
+def test_names_and_signatures_are_tritons(suffix):
+    theirs = pytest.importorskip("triton.language" + suffix)
+    ours = importlib.import_module("despina.language" + suffix)
+    names = [name for name in public_names(theirs) if name not in LEFT_OUT | {"sort_impl", "T"}]
+    assert [name for name in names if not hasattr(ours, name)] == []
+    for name in set(names) - NO_SIGNATURE:
+        if callable(getattr(ours, name)):
+            assert parameters(getattr(ours, name)) == parameters(getattr(theirs, name)), name
+
+
+def test_methods_are_tritons():
+    theirs = pytest.importorskip("triton.language")
+    for name in "tensor", "tensor_descriptor":
+        own = getattr(tl, name)
+        methods = [method for method in dir(getattr(theirs, name)) if not method.startswith("_")]
+        assert [m for m in methods if not hasattr(own, m) and m not in own.__annotations__] == []
+
+
+def test_types_answer_as_tritons_do():
+    theirs = pytest.importorskip("triton.language")
+    questions = [
+        name for name in dir(theirs.dtype) if name.startswith("is_") and name not in ("is_void", "is_dtype")
+    ]
+    for name in tl.dtype.SINT_TYPES + tl.dtype.UINT_TYPES + tl.dtype.FP_TYPES:
+        own, other = tl.dtype(name), theirs.dtype(name)
+        assert [getattr(own, q)() for q in questions] == [getattr(other, q)() for q in questions]
+        assert {k: str(v) for k, v in vars(own).items()} == {k: str(v) for k, v in vars(other).items()}
+
+
+@despina.jit
+def expect(out, THING: tl.constexpr, NAMES: tl.constexpr):
+    for name in NAMES:
+        tl.static_assert(hasattr(out if THING is None else THING, name), name)
+    tl.store(out, len(NAMES))
+
+
+@pytest.mark.parametrize("thing", [tl, tl.extra.cuda, tl.extra.libdevice, tl.target_info, None], ids=str)
+def test_the_compiler_knows_every_stub(thing):
+    names = [n for n in vars(tl.tensor) if n[0] != "_"] if thing is None else public_names(thing)
+    names = tuple(name for name in names if name not in ONLY_IN_PYTHON)
+    out = np.zeros(1, "int32")
+    expect[(1,)](out, thing, names)
+    assert out[0] == len(names) > 0
+
+
+def test_constexpr_behaves_as_its_value():
+    four = tl.constexpr(tl.constexpr(4))
+    assert [(four + 1).value, (9 // four).value, (four << four).value, (-four).value] == [5, 2, 64, -4]
+    assert four == 4 and 3 < four <= 4 and list(range(four)) == [0, 1, 2, 3]

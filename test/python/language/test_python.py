@@ -1,0 +1,212 @@
+"""The Python in and around a kernel: globals, closures, functions as values, tuples and source text."""
+
+import dataclasses
+import enum
+import importlib.util
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import despina
+import despina.language as tl
+
+SCALE = tl.constexpr(3)
+OFFSETS = (10, 20)
+TABLE = {"double": 2, "triple": 3}
+
+
+class Mode(enum.Enum):
+    ADD = "add"
+    MULTIPLY = "multiply"
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    mode: Mode
+    amount: int
+
+    def twice(self):
+        return 2 * self.amount
+
+
+class Strided(NamedTuple):
+    start: tl.tensor
+    stride: int = 1
+
+
+@despina.constexpr_function
+def accumulator_for(dtype, *, wide=False):
+    return tl.int64 if wide and dtype.is_int() else tl.float32
+
+
+def test_globals_closures_and_constexpr_functions(check):
+    captured = 0.5
+
+    @despina.jit
+    def uses(x, KEY: tl.constexpr):
+        wide = x.to(accumulator_for(x.dtype, wide=True))
+        lanes = tl.arange(0, despina.next_power_of_2(SCALE.value))
+        return x * SCALE + OFFSETS[1], wide * TABLE[KEY], x * captured * math.sqrt(4), lanes
+
+    x = check.sample(5, "int32", -9, 9)
+    check(uses, [x], [x * 3 + 20, np.int64(x) * 3, np.float32(x), np.arange(4, dtype="int32")], "triple")
+
+
+@pytest.mark.parametrize("settings, want", [(Settings(Mode.ADD, 4), 9), (Settings(Mode.MULTIPLY, 3), 30)])
+def test_objects_as_constants(check, settings, want):
+    @despina.jit
+    def configured(x, SETTINGS: tl.constexpr):
+        if SETTINGS.mode == Mode.ADD:
+            return x + SETTINGS.amount
+        tl.static_assert(
+            SETTINGS.mode.value == "multiply" and SETTINGS.mode is not Mode.ADD and SETTINGS != 3
+        )
+        return x * SETTINGS.twice()
+
+    check(configured, [np.int32(5)], [np.int32(want)], settings)
+
+
+@despina.jit
+def power(x, n, scale=SCALE):
+    if n == 0:
+        return scale
+    return x * power(x, n=n - 1, scale=scale)
+
+
+@despina.jit
+def read(view, i):
+    return tl.load(view.start + i * view.stride)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_tuples_none_strings_and_functions_as_arguments(device, stride):
+    @despina.jit
+    def kernel(view, extras, bias, out, activation, NAME: tl.constexpr = "plain"):
+        i = tl.arange(0, 3)
+        total = read(view, i) + read(Strided(extras[0]), i) * extras[1][0] + view.stride.to(tl.int64)
+        if bias is not None:
+            total += tl.load(bias)
+        tl.store(out + i, activation(total, 2) if NAME.startswith("cub") else -total)
+
+    x = np.arange(6, dtype="int32")
+    out = device.put(np.zeros(3, "int64"))
+    arguments = Strided(device.put(x), stride), (device.put(x), (10, None))
+    total = x[::stride][:3] + x[:3] * 10 + stride
+    kernel[(1,)](*arguments, None, out, power)
+    np.testing.assert_array_equal(device.get(out), -total)
+    kernel[(1,)](*arguments, device.put(np.int32([1])), out, power, NAME="cubic")
+    np.testing.assert_array_equal(device.get(out), 3 * (total + 1) ** 2)
+
+
+def test_facts_about_the_launch(check, warps):
+    @despina.jit
+    def facts():
+        tl.extra.cuda.gdc_wait()
+        is_running = tl.extra.cuda.smid() >= 0 and tl.extra.cuda.globaltimer() >= 0
+        tl.extra.cuda.gdc_launch_dependents()
+        return tl.extra.cuda.num_threads(), tl.target_info.cuda_capability_geq(8), is_running
+
+    check(facts, [], [np.int32(32 * warps), True, True], warps=warps)
+
+
+def test_printing(capfd):
+    @despina.jit
+    def kernel(x):
+        values = tl.load(x + tl.arange(0, 3))
+        tl.static_print("compiling", values, f"{values.numel * 2}")
+        print("100% größe", values)
+
+    kernel[(1,)](np.int32([-7, 8, 9]))
+    first, *rest = capfd.readouterr().out.splitlines()
+    assert first == "compiling int32[3] 6"
+    assert sorted(line.partition("100% größe: ")[2] for line in rest) == ["-7", "8", "9"]
+
+
+def test_assertions():
+    @despina.jit
+    def kernel(x, n):
+        i = tl.arange(0, 5)
+        tl.device_assert(tl.load(x + i) > 0, "must be positive", mask=i < n)
+        assert n != 2, f"not {1 + 1}"
+
+    x = np.int32([1, 1, 1, 0, 0])
+    kernel[(1,)](x, 3)
+    for n, message in (4, "must be positive"), (2, "not 2"):
+        with pytest.raises(despina.KernelFault, match=message):
+            kernel[(1,)](x, n)
+
+
+def test_an_error_names_its_line_and_its_callers():
+    @despina.jit
+    def inner(x):
+        return x + OFSETS  # noqa: F821
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, inner(1))
+
+    with pytest.raises(despina.CompilationError) as error:
+        kernel[(1,)](np.zeros(1))
+    text = str(error.value)
+    assert f"test_python.py:{inner.fn.__code__.co_firstlineno + 2}:20: error: 'OFSETS' is not defined" in text
+    assert "did you mean 'OFFSETS'?" in text
+    assert "in the call of 'inner'\n    tl.store(out, inner(1))" in text
+
+
+def test_python_code_cannot_take_tiles():
+    def undecorated(x):
+        return x
+
+    @despina.jit
+    def kernel(out):
+        tl.store(out, undecorated(tl.load(out)))
+
+    with pytest.raises(despina.CompilationError, match="needs @jit"):
+        kernel[(1,)](np.zeros(1))
+    with pytest.raises(ValueError, match="only inside"):
+        tl.arange(0, 4)
+
+
+SOURCE = '''\
+import despina
+import despina.language as tl
+
+µ = 3
+if True:
+    @despina.jit  # a comment: (
+    def kernel(out,
+  n):
+        """Größe, 'quoted',
+at the margin."""
+# at the margin
+        länge = n + \\
+    µ; 数 = (0x_1 +
+
+           1_0)
+        if n > 0: tl.store(out, länge * 数)
+'''
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SOURCE.encode(),
+        SOURCE.replace("\n", "\r\n").encode(),
+        SOURCE.replace("    ", "\t").encode(),
+        SOURCE.encode("utf-8-sig"),
+        SOURCE.rstrip().encode(),
+        ("# coding: latin-1\n" + SOURCE.replace("数", "k")).encode("latin-1"),
+    ],
+    ids=["plain", "crlf", "tabs", "byte-order-mark", "no-last-newline", "latin-1"],
+)
+def test_source_as_people_save_it(tmp_path, saved):
+    path = tmp_path / "saved.py"
+    path.write_bytes(saved)
+    spec = importlib.util.spec_from_file_location("saved", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    out = np.zeros(1, "int32")
+    module.kernel[(1,)](out, 2)
+    assert out[0] == 55
