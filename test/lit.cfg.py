@@ -13,7 +13,7 @@ tools = json.loads((build / "tools.json").read_text())
 
 config.name = "Despina"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".mlir", ".py"]
+config.suffixes = [".mlir", ".py", ".test"]
 config.excludes = ["lit.cfg.py", "python", "unit", "fuzz", "package", "Inputs"]
 config.test_source_root = str(root)
 config.test_exec_root = str(build / "lit")

@@ -9,6 +9,7 @@ import importlib
 import linecache
 import sys
 import types
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -193,7 +194,8 @@ class Host:
         return kernel._text, code.co_filename, kernel.starting_line_number, defaults
 
     def lookup(self, function: int, name: str) -> Value | None:
-        return self._watch_name(self._objects[function]._function, name)
+        # Python stores a name in this form: the micro sign, say, as the Greek letter.
+        return self._watch_name(self._objects[function]._function, unicodedata.normalize("NFKC", name))
 
     def visible_names(self, function: int) -> list[str]:
         python = self._objects[function]._function

@@ -236,7 +236,7 @@ def test_map_elementwise(check, warps):
         return (
             tl.map_elementwise(greatest_common_divisor, a, b),
             *tl.map_elementwise(triangle_or_quotient, a, b % 3),
-            tl.map_elementwise(swap_pairs, a, b, pack=2),
+            *tl.map_elementwise(swap_pairs, a, b, pack=2),
         )
 
     a, b = check.sample((5, 14), "int32", 0, 30), check.sample(14, "int32", 0, 30)

@@ -13,8 +13,8 @@ MODULES = ["", ".math", ".random", ".standard", ".extra.cuda", ".extra.cuda.libd
 
 # docs/from-triton.md gives the reasons.
 LEFT_OUT = {"convert_custom_float8_sm70", "convert_custom_float8_sm80"}
-# Classes that no kernel constructs.
-NO_SIGNATURE = {"tensor", "tensor_descriptor", "PropagateNan"}
+# Classes that no kernel constructs, and a function whose second argument is optional here.
+NO_SIGNATURE = {"str_to_ty", "tensor", "tensor_descriptor", "PropagateNan"}
 ONLY_IN_PYTHON = {"constexpr_type", "tuple_type", "tensor_descriptor_type"}
 
 
