@@ -70,7 +70,9 @@ public:
   static bool holds(DType type, const Val &number);
   /// An integer that `type` does not hold wraps.
   Tensor constant(const Val &number, DType type);
-  Tensor constant(std::signed_integral auto number, DType type) { return constant(Val::integer(number), type); }
+  Tensor constant(std::signed_integral auto number, DType type) {
+    return constant(Val::integer(number), type);
+  }
   Tensor zeroLike(Tensor like);
   FailureOr<Tensor> toTensor(const Val &value);
   /// The number that a scalar is known to be; any other value as it is.

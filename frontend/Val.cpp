@@ -208,8 +208,8 @@ llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Val &value) {
                 << tensor->dtype << " scalar";
     std::string first = std::to_string(tensor->shape().front());
     bool startsWithVowel = first[0] == '8' || first == "11" || first == "18";
-    return os << (startsWithVowel ? "an " : "a ") << formatShape(tensor->shape()) << (tensor->rank() == 1 ? "-element " : " ")
-              << tensor->dtype << " tile";
+    return os << (startsWithVowel ? "an " : "a ") << formatShape(tensor->shape())
+              << (tensor->rank() == 1 ? "-element " : " ") << tensor->dtype << " tile";
   }
   if (value.isNone() || value.is<bool>())
     return os << value.str();

@@ -19,8 +19,8 @@ Library::Library() {
   std::string text;
   for (ArrayRef<Builtin> table :
        {coreBuiltins(), debugBuiltins(), descriptorBuiltins(), dotBuiltins(), libdeviceBuiltins(),
-        mapBuiltins(), mathBuiltins(), memoryBuiltins(), pythonBuiltins(), reductionBuiltins(), shapeBuiltins(),
-        typeBuiltins()}) {
+        mapBuiltins(), mathBuiltins(), memoryBuiltins(), pythonBuiltins(), reductionBuiltins(),
+        shapeBuiltins(), typeBuiltins()}) {
     for (const Builtin &row : table) {
       rows.push_back(&row);
       text += ("@jit\ndef " + row.signature.split('.').second + ": pass\n").str();

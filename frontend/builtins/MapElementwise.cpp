@@ -1,6 +1,6 @@
-// `map_elementwise`: the user's function is evaluated on scalars, and its IR is then rewritten to work
-// on whole tiles, under a mask of the elements whose path leads there. Both arms of a branch run, and
-// a loop runs until no element is left in it.
+// `map_elementwise`: the user's function is evaluated on scalars, and its IR is then rewritten to
+// work on whole tiles, under a mask of the elements whose path leads there. Both arms of a branch
+// run, and a loop runs until no element is left in it.
 
 #include "frontend/evaluate/Evaluator.h"
 #include "ir/Dialect.h"
@@ -31,7 +31,9 @@ public:
   }
 
 private:
-  mlir::Type tileOf(Value scalar) const { return mlir::RankedTensorType::get(shape, scalar.getType()); }
+  mlir::Type tileOf(Value scalar) const {
+    return mlir::RankedTensorType::get(shape, scalar.getType());
+  }
   Values lifted(ValueRange scalars) const {
     return llvm::map_to_vector(scalars, [&](Value scalar) { return tiles.lookup(scalar); });
   }
@@ -60,9 +62,12 @@ private:
     if (auto loop = llvm::dyn_cast<scf::ForOp>(op))
       return liftFor(loop, operands, mask);
 
-    bool makesTiles = llvm::any_of(op.getResultTypes(), [](mlir::Type type) { return tile::isTile(type); });
-    if (makesTiles || (!mlir::isMemoryEffectFree(&op) && !llvm::isa<tile::LoadOp, tile::AssertOp>(op)))
-      return call["scalar_fn"].error() << "the function may only compute, load and assert, on scalars";
+    bool makesTiles =
+        llvm::any_of(op.getResultTypes(), [](mlir::Type type) { return tile::isTile(type); });
+    if (makesTiles ||
+        (!mlir::isMemoryEffectFree(&op) && !llvm::isa<tile::LoadOp, tile::AssertOp>(op)))
+      return call["scalar_fn"].error()
+             << "the function may only compute, load and assert, on scalars";
     if (llvm::isa<tile::HintOp>(op))
       return operands;
     if (operands.empty())
@@ -123,7 +128,8 @@ private:
   /// The frontend's `scf.while` passes its arguments on unchanged from its test to its body.
   FailureOr<Values> liftWhile(scf::WhileOp loop, const Values &initial, Value mask) {
     return repeat(
-        initial, mask, [&](ValueRange state, Value active) { return lift(*loop.getBeforeBody(), state, active); },
+        initial, mask,
+        [&](ValueRange state, Value active) { return lift(*loop.getBeforeBody(), state, active); },
         [&](ValueRange state, Value active) { return lift(*loop.getAfterBody(), state, active); });
   }
 
@@ -131,7 +137,8 @@ private:
     Values initial{operands[0]};
     llvm::append_range(initial, operands.drop_front(3));
     auto test = [&](ValueRange state, Value /*active*/) -> FailureOr<Values> {
-      return Values{builder.create<arith::CmpIOp>(arith::CmpIPredicate::slt, state[0], operands[1])};
+      return Values{
+          builder.create<arith::CmpIOp>(arith::CmpIPredicate::slt, state[0], operands[1])};
     };
     auto body = [&](ValueRange state, Value active) -> FailureOr<Values> {
       Values next = TRY(lift(*loop.getBody(), state, active));
@@ -159,7 +166,8 @@ FailureOr<Val> mapElementwise(Call &call) {
   constexpr int64_t largestPack = 64;
   int64_t pack = TRY(call["pack"].integer());
   if (pack < 1 || pack > largestPack || sources.front().size() % pack != 0)
-    return call["pack"].mustBe("a divisor of the number of elements, up to " + llvm::Twine(largestPack));
+    return call["pack"].mustBe("a divisor of the number of elements, up to " +
+                               llvm::Twine(largestPack));
 
   // With a pack, the function takes the columns of a matrix that has one pack in each row.
   Shape shape(sources.front().shape());
@@ -183,15 +191,18 @@ FailureOr<Val> mapElementwise(Call &call) {
   for (const Argument &item : returned.items()) {
     results.push_back(TRY(builder.toTensor(item.value)));
     if (results.back().dtype != results[(results.size() - 1) / pack * pack].dtype)
-      return function.error() << "the values in each pack that the function returns must have one type";
+      return function.error()
+             << "the values in each pack that the function returns must have one type";
   }
   if (results.size() % pack != 0)
     return function.error() << "the function must return " << pack << " values for each result";
-  builder.create<tile::YieldOp>(llvm::map_to_vector(results, [](Tensor result) { return result.ir; }));
+  builder.create<tile::YieldOp>(
+      llvm::map_to_vector(results, [](Tensor result) { return result.ir; }));
   builder.leave(parent);
 
   Lifter lifter(call, column);
-  Values columns = TRY(lifter.lift(*block, tiles, lifter.everywhere(builder.constant(1, DType::Int1).ir)));
+  Values columns =
+      TRY(lifter.lift(*block, tiles, lifter.everywhere(builder.constant(1, DType::Int1).ir)));
   std::vector<Val> outputs;
   for (size_t first = 0; first < results.size(); first += pack) {
     Tensor matrix{columns[first], results[first].dtype};

@@ -29,7 +29,7 @@ def _leftmost(a, i, b, j, a_is_better):
     """A tie goes to the lower index, and a NaN loses to any number, whichever comes first."""
     wins = a_is_better | ((a == b) & (i < j))
     if a.dtype.is_floating():
-        wins = tl.where(b != b, (a == a) | (i < j), wins)  # noqa: PLR0124
+        wins = tl.where(b != b, (a == a) | (i < j), wins)
     return tl.where(wins, a, b), tl.where(wins, i, j)
 
 

@@ -5,7 +5,7 @@ import despina.language as tl
 
 from . import core, extra, math, random, standard, target_info
 from ._types import str_to_ty
-from .core import *
+from .core import *  # noqa: F403
 from .math import (
     abs,
     ceil,

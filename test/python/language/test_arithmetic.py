@@ -7,7 +7,6 @@ import pytest
 
 import despina
 import despina.language as tl
-
 from despina.language.extra import libdevice
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]

@@ -13,7 +13,7 @@ import despina.language as tl
 def branches(a, b, c):
     if a > b:
         x, y = a, 1
-    elif a == b and c > 0 or not c:
+    elif (a == b and c > 0) or not c:
         x, y = c, 2
     else:
         x, y = b, 3

@@ -1,3 +1,3 @@
 """The same as `despina.language.extra.libdevice`."""
 
-from ..libdevice import *
+from ..libdevice import *  # noqa: F403
