@@ -1,0 +1,87 @@
+"""Problems whose time is that of reading the inputs and writing the result."""
+
+import torch
+import torch.nn.functional as F
+
+from despina import cdiv, next_power_of_2
+from problem import Problem, every, family, normal
+
+BLOCKS = every(BLOCK=(1024, 2048))
+
+
+@family("streaming", (3000,), (1 << 20,), (1 << 25,), (30_000_001,))
+def saxpy(size: int) -> Problem:
+    return Problem(
+        lambda: [normal(size, dtype=torch.float32) for _ in range(2)],
+        lambda x, y: torch.add(y, x, alpha=0.5),
+        lambda k, *arrays, BLOCK: k.saxpy[(cdiv(size, BLOCK),)](*arrays, 0.5, size, BLOCK),
+        BLOCKS,
+        tolerance=1e-6,
+    )
+
+
+@family("streaming", (3, 1000), (256, 11008), (4096, 14336))
+def swiglu(tokens: int, width: int) -> Problem:
+    size = tokens * width
+    return Problem(
+        lambda: [normal(tokens, width) for _ in range(2)],
+        lambda gate, up: F.silu(gate) * up,
+        lambda k, *arrays, BLOCK: k.swiglu[(cdiv(size, BLOCK),)](*arrays, size, BLOCK),
+        BLOCKS,
+    )
+
+
+@family("streaming", (3000,), (1 << 25,))
+def dropout(size: int) -> Problem:
+    """Nothing is dropped, so that there is an answer to check, but every number is still drawn."""
+    return Problem(
+        lambda: [normal(size)],
+        lambda x: F.dropout(x, 1e-12),
+        lambda k, *arrays, BLOCK: k.dropout[(cdiv(size, BLOCK),)](*arrays, 17, 0.0, size, BLOCK),
+        BLOCKS,
+        answer=lambda x: x,
+    )
+
+
+@family("streaming", (70, 50), (8192, 8192), (5000, 3000))
+def transpose(height: int, width: int) -> Problem:
+    def launch(k, x, out, BLOCK):
+        k.transpose[cdiv(height, BLOCK), cdiv(width, BLOCK)](x, out, height, width, BLOCK)
+
+    return Problem(
+        lambda: [normal(height, width)],
+        lambda x: x.T.contiguous(),
+        launch,
+        every(BLOCK=(64, 128)),
+        tolerance=0,
+    )
+
+
+@family("streaming", (2, 3, 4, 32), (4, 4096, 32, 128), (16, 2048, 16, 64))
+def rotary(batch: int, length: int, heads: int, features: int) -> Problem:
+    half = features // 2
+
+    def library(x, cos, sin):
+        a, b = x.chunk(2, -1)
+        return torch.cat([a * cos - b * sin, a * sin + b * cos], -1)
+
+    return Problem(
+        lambda: [normal(batch, length, heads, features), normal(length, 1, half), normal(length, 1, half)],
+        library,
+        lambda k, *arrays, **config: k.rotary[(batch * length,)](*arrays, length, heads, half, **config),
+        every(num_warps=(2, 4)),
+    )
+
+
+@family("streaming", (50, 24, 9), (200_000, 128, 400_000), (50_000, 768, 65536))
+def gather(height: int, width: int, count: int) -> Problem:
+    def launch(k, *arrays, ROWS):
+        k.gather_rows[(cdiv(count, ROWS),)](*arrays, count, width, ROWS, next_power_of_2(width))
+
+    return Problem(
+        lambda: [normal(height, width), torch.randint(height, (count,))],
+        lambda table, picks: table.index_select(0, picks),
+        launch,
+        every(ROWS=(4, 16)),
+        tolerance=0,
+    )

@@ -1,0 +1,58 @@
+"""What a benchmark is: inputs, the right answer, a launch, and the configurations worth trying."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import torch
+
+Config = dict[str, Any]
+
+
+@dataclass
+class Problem:
+    #: Makes one set of inputs.
+    inputs: Callable[[], Sequence[torch.Tensor]]
+    #: The same work in PyTorch. It is timed, and its results give the outputs' shapes and types.
+    library: Callable[..., Any]
+    #: Takes the module of kernels, the inputs, the outputs, and a configuration as keywords.
+    launch: Callable[..., Any]
+    configs: list[Config]
+    #: The right answer, if that is not `library` on inputs widened to float32.
+    answer: Callable[..., Any] | None = None
+    #: For the largest error, as a share of the answer's largest value.
+    tolerance: float = 1e-2
+
+
+@dataclass
+class Family:
+    """One kind of problem at several sizes. The first is small enough for the simulator."""
+
+    name: str
+    kernels: str
+    make: Callable[..., Problem]
+    sizes: Sequence[tuple[int, ...]]
+
+
+FAMILIES: list[Family] = []
+
+
+def family(
+    kernels: str, *sizes: tuple[int, ...]
+) -> Callable[[Callable[..., Problem]], Callable[..., Problem]]:
+    """Registers a function from a size to a problem. `kernels` names a file in kernels/."""
+
+    def register(make: Callable[..., Problem]) -> Callable[..., Problem]:
+        FAMILIES.append(Family(make.__name__, kernels, make, sizes))
+        return make
+
+    return register
+
+
+def every(**choices: Sequence[Any]) -> list[Config]:
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
+    return torch.randn(shape).to(dtype)
