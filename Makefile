@@ -97,7 +97,7 @@ bench: build $(VENV)/.test-tools
 	$(BIN)/python bench/run.py $(ARGS)
 
 fuzz: build
-	$(BIN)/python test/fuzz/differential.py $(ARGS)
+	PYTHONPATH=test $(BIN)/python -m differential --jobs $(JOBS) --out $(BUILD)/differential $(ARGS)
 
 # LLVM's libraries are not instrumented, and would trip on memory that its headers poison.
 sanitize fuzz-ptx fuzz-source: export ASAN_OPTIONS = allow_user_poisoning=0

@@ -2,6 +2,7 @@
 
 #include "jit/Kernel.h"
 #include "jit/Settings.h"
+#include "passes/Pipeline.h"
 #include "python/native/AheadOfTime.h"
 #include "python/native/Arrays.h"
 #include "python/native/Launcher.h"
@@ -161,6 +162,9 @@ void defineGpu(py::module_ &module) {
       .def("is_capturing",
            [](Gpu &gpu, uintptr_t stream) { return unwrap(gpu.isCapturing(toStream(stream))); });
 
+  module.def("optional_passes", [] {
+    return std::vector<std::string>(optionalPasses().begin(), optionalPasses().end());
+  });
   module.def("describe_simulator", [] {
     Target target = unwrap(Settings::read()).target.value_or(Target());
     const DeviceProperties &device = simulatorFor(target).properties();

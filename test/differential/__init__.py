@@ -1,0 +1,1 @@
+"""Random kernels, compared with an evaluation of the same text in NumPy. See docs/testing.md."""

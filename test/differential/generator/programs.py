@@ -1,0 +1,190 @@
+"""Kernels of no set form: any steps, within any loops and branches."""
+
+import contextlib
+
+from ..reference.dtypes import int1
+from . import accesses, operations
+from .operations import of_shape
+
+STEPS = {
+    accesses.load: 2,
+    accesses.store: 0.5,
+    accesses.read_scratch: 0.7,
+    accesses.write_scratch: 1.2,
+    accesses.atomic: 0.8,
+    operations.constant: 1.2,
+    operations.arithmetic: 5,
+    operations.outer: 1,
+    operations.bits: 1.5,
+    operations.unary: 1.2,
+    operations.convert: 2,
+    operations.compare: 0.8,
+    operations.select: 1.2,
+    operations.reshape: 1.5,
+    operations.permute: 1.5,
+    operations.subscript: 1.5,
+    operations.rearrange: 1.5,
+    operations.reduction: 3,
+    operations.scan: 1.2,
+    operations.order: 0.3,
+    operations.dot: 2.5,
+}
+
+
+def take_steps(w, steps, count):
+    for _ in range(count):
+        if w.depth < 3 and w.chance(0.14 / w.depth):
+            w.attempt(lambda w: w.choice([loop, loop, branch])(w, steps))
+        else:
+            w.attempt(w.weighted(steps))
+
+
+def _variables(w):
+    names = [w.let(w.pick(), "c") for _ in range(w.weighted({1: 4, 2: 3, 3: 1}))]
+    w.offer(*names)
+    return names
+
+
+def _assign(w, names):
+    """Gives some of the variables new values, all at once."""
+    updates = {}
+    for name in w.sample(names, w.randint(1, len(names))):
+        dtype = w[name].dtype
+        new = w.cast(of_shape(w, w[name].shape), dtype)
+        if not dtype.is_fp8 and w.chance(0.7):
+            new = f"{name} {'^' if dtype is int1 else w.choice('++-')} {new}"
+        updates[name] = new
+    w.do(f"{', '.join(updates)} = {', '.join(updates.values())}")
+
+
+def _body(w, steps, names, leave=None):
+    first = len(w.pool)
+    take_steps(w, steps, w.randint(1, 3))
+    if leave:
+        with w.block(f"if {_test(w)}:"):
+            if w.chance(0.4):
+                _assign(w, names)
+            w.write(leave)
+        take_steps(w, steps, w.randint(0, 1))
+    _assign(w, names)
+    accesses.store_unused(w, first)
+
+
+def _test(w):
+    if w.chance(0.3):
+        test = w.let(operations.condition(w, ()))
+        w[test].certain()
+        return test
+    subject = w.choice(["pid", w.argument(w.randrange(3)), *w.counters * 3])
+    return f"{subject} {w.choice(['== 1', '!= 1', '> 0', '< 2', '% 2 == 0'])}"
+
+
+def branch(w, steps):
+    names = _variables(w)
+    with w.block(f"if {_test(w)}:"):
+        _body(w, steps, names, "return" if w.chance(0.1) else None)
+    if w.chance(0.5):
+        with w.block("else:"):
+            _body(w, steps, names)
+    w.used -= set(names)
+
+
+@contextlib.contextmanager
+def _trips(w):
+    i, trips = w.fresh("i"), w.weighted({0: 1, 1: 1, 2: 2, 3: 3, 4: 1, 5: 1, 7: 0.5})
+    start, step = w.choice([0, 0, 0, 1, 4]), w.choice([1, 1, 1, 2, 3, 16])
+    stop = start + trips * step - w.randrange(step)
+    form = w.weighted({"up": 6, "down": 1, "hinted": 2, "uneven": 1, "while": 1})
+    bounds = ", ".join(map(w.number, (stop - 1, start - 1, -step) if form == "down" else (start, stop, step)))
+    header = f"for {i} in range({bounds}):"
+    if form == "hinted":
+        hint = w.choice(
+            ["num_stages=2", "num_stages=3", "num_stages=4", "loop_unroll_factor=2", "flatten=True"]
+        )
+        header = f"for {i} in tl.range({bounds}, {hint}):"
+    elif form == "uneven":
+        header = f"for {i} in range({w.choice(['pid', *w.counters])} % 4, {w.number(trips)}):"
+    elif form == "while":
+        w.do(f"{i} = tl.full((), 0, tl.int32)")
+        header = f"while {i} < {w.number(trips)}:"
+    with w.block(header, **{i: start}):
+        if form == "while":
+            w.do(f"{i} += 1")
+        w.counters.append(i)
+        yield
+
+
+def loop(w, steps):
+    names = _variables(w)
+    cursor = None
+    if w.chance(0.35):
+        shape = w[names[0]].shape
+        cells, reach = accesses.offsets(w, shape, distinct=False)
+        cursor = w.let(f"{w.array(accesses.any_dtype(w))} + {cells}")
+    with _trips(w):
+        if cursor:
+            w.value(f"tl.load({cursor})")
+            w.do(f"{cursor} += {w.choice([w.number(reach), w.number(16), '1', w.counters[-1]])}")
+        _body(w, steps, names, w.weighted({None: 7, "break": 1, "continue": 1, "return": 0.2}))
+    w.used -= set(names)
+    if cursor and w.chance(0.3):
+        w.value(f"tl.load({cursor})")
+
+
+def _some_of(w, steps):
+    """Each kernel leaves out some kinds of step, so that the others meet more often."""
+    return {step: weight for step, weight in steps.items() if w.chance(0.6)} or steps
+
+
+def _grid(w):
+    return w.weighted({(1,): 5, (2,): 3, (3,): 1, (2, 2): 0.5, (1, 2, 1): 0.3})
+
+
+def mixed(w):
+    w.begin(_grid(w), w.weighted({1: 3, 2: 3, 4: 6, 8: 2, 16: 0.3}))
+    round_ones, odd_ones = (
+        [1, 2, 4, 8, 16, 16, 32, 32, 64, 64, 128, 512],
+        [3, 5, 6, 7, 12, 17, 24, 33, 48, 50, 96, 100, 300],
+    )
+    odds = w.choice([0, 0.3, 0.7])
+    w.extents = [w.choice(odd_ones if w.chance(odds) else round_ones) for _ in range(3)]
+    w.most_elements = 32 * w.num_warps * w.weighted({8: 3, 16: 3, 32: 1})
+    accesses.load(w)
+    take_steps(w, _some_of(w, STEPS), w.randint(2, 8))
+    accesses.store_unused(w)
+
+
+def chained_dots(w):
+    w.begin(_grid(w), w.weighted({1: 1, 2: 1, 4: 6, 8: 2}))
+    w.most_elements = 32 * w.num_warps * 32
+    w.extents = [
+        w.choice([16, 32, 64, 64]),
+        w.choice([8, 16, 32, 64, 128]),
+        w.choice([16, 32, 24, 40, 48, 5, 72]),
+    ]
+    w.attempt(operations.dot)
+    if not w.pool:
+        accesses.load(w)
+    take_steps(w, _some_of(w, STEPS) | {operations.dot: 20, operations.permute: 4}, w.randint(1, 4))
+    accesses.store_unused(w)
+
+
+def oversized(w):
+    """Tiles that do not fit in registers."""
+    w.begin(w.choice([(1,), (1,), (2,)]), w.choice([1, 1, 2, 4]))
+    length = w.num_warps * w.choice([8192, 8192, 16384, 10000, 12289])
+    shape = w.choice([(length,), (length,), (2, length // 2), (length // 16, 16), (64, length // 64)])
+    w.extents, w.most_elements = list(shape), length
+    accesses.load(w, shape)
+    steps = {
+        operations.arithmetic: 4,
+        operations.reduction: 5,
+        operations.select: 1,
+        operations.convert: 1,
+        operations.unary: 1,
+        accesses.write_scratch: 1,
+        accesses.store: 0.5,
+    }
+    for _ in range(w.randint(1, 4)):
+        w.attempt(w.weighted(steps))
+    accesses.store_unused(w)

@@ -1,0 +1,154 @@
+"""Writes a kernel line by line, and runs each line on the reference as it goes.
+
+That one run, of the first program and the first trip of each loop, gives every value's type and
+shape, so the generator has no type rules of its own.
+"""
+
+import contextlib
+import math
+import random
+
+from ..case import Case
+from ..reference import Machine, Undefined
+from ..reference.dtypes import int1
+from ..reference.tiles import as_tile
+
+COMBINERS = """
+@despina.jit
+def compose(scale, shift, next_scale, next_shift):
+    return scale * next_scale, shift * next_scale + next_shift
+
+@despina.jit
+def restart(total, flag, next_total, next_flag):
+    return tl.where(next_flag > 0, next_total, total + next_total), tl.maximum(flag, next_flag)
+
+@despina.jit
+def span(low, high, other_low, other_high):
+    return tl.minimum(low, other_low), tl.maximum(high, other_high)
+
+@despina.jit
+def mix(total, bits, other_total, other_bits):
+    return total + other_total, bits ^ other_bits
+"""
+
+
+class Writer(random.Random):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.lines = []
+        self.depth = 1
+        self.names = 0
+        self.arguments = {}
+        self.pool = []  # The values in scope that later lines may use.
+        self.used = set()
+        self.extents = [1]  # Shapes are made of a few extents, so that they often match.
+        self.most_elements = 2048
+        self.scratch = {}
+        self.counters = []  # Of the loops around this line: never negative, and small.
+
+    def begin(self, grid, num_warps):
+        self.grid, self.num_warps = grid, num_warps
+        self.machine = Machine(grid)
+        self.machine.execute(COMBINERS)
+        ids = [f"tl.program_id({axis}) * {math.prod(grid[:axis])}" for axis in range(1, len(grid))]
+        self.do(" + ".join(["pid = tl.program_id(0)", *ids]))
+
+    def finish(self):
+        source = COMBINERS + "\n@despina.jit\ndef kernel():\n" + "\n".join(self.lines)
+        return Case(source, self.arguments, self.grid, self.num_warps).pruned()
+
+    def chance(self, probability):
+        return self.random() < probability
+
+    def weighted(self, weights):
+        return self.choices(list(weights), list(weights.values()))[0]
+
+    def __getitem__(self, name):
+        return self.machine.names[name]
+
+    def fresh(self, prefix):
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def argument(self, value, name=None):
+        name = name or self.fresh("p" if isinstance(value, dict) else "n")
+        self.arguments[name] = value
+        self.machine.names[name] = self.machine.bind(name, value)
+        return name
+
+    def array(self, dtype, fill="small", **place):
+        if not place and self.chance(0.15):
+            place = {"start": self.choice([1, 1, 2, 3, 4, 8])}
+        return self.argument({"dtype": dtype.name, "fill": fill, **place})
+
+    def number(self, value):
+        """As a literal or as an argument."""
+        return self.argument(value) if self.chance(0.5) else str(value)
+
+    def write(self, line):
+        self.lines.append("    " * self.depth + line)
+
+    def do(self, statement):
+        self.machine.execute(statement)
+        self.write(statement)
+
+    def let(self, expression, prefix="t"):
+        name = self.fresh(prefix)
+        self.do(f"{name} = {expression}")
+        return name
+
+    def offer(self, *names):
+        for name in names:
+            if self[name].value.size > self.most_elements or self[name].unknown.mean() > 0.3:
+                raise Undefined("the value is too large, or says too little")
+            self.pool.append(name)
+
+    def value(self, expression):
+        name = self.let(expression, "v")
+        self.offer(name)
+        return name
+
+    def pick(self, suits=lambda tile: True):
+        """A value in scope, or None. Recent and unused ones are likelier, which makes long chains."""
+        names = [name for name in self.pool if suits(self[name])]
+        if not names:
+            return None
+        weights = [(i + 1) ** 2 * (1 if name in self.used else 4) for i, name in enumerate(names)]
+        name = self.choices(names, weights)[0]
+        self.used.add(name)
+        return name
+
+    def cast(self, name, dtype):
+        if self[name].dtype is dtype:
+            return name
+        if self[name].dtype.is_float and not (dtype.is_float or dtype.is_signed or dtype is int1):
+            return f"{name}.to(tl.int32).to({dtype})"
+        return f"{name}.to({dtype})"
+
+    def shape(self, rank=None):
+        rank = self.weighted({1: 3, 2: 6, 3: 2, 4: 0.3}) if rank is None else rank
+        shape = self.choices(self.extents, k=rank)
+        while math.prod(shape) > self.most_elements:
+            shape[self.randrange(rank)] = self.choice([1, 2, 3, 4, 8])
+        return tuple(shape)
+
+    def attempt(self, step):
+        """Takes a step, unless what it writes turns out to have no meaning."""
+        lines, pool, used = len(self.lines), list(self.pool), set(self.used)
+        try:
+            step(self)
+        except Undefined:
+            del self.lines[lines:]
+            self.pool, self.used = pool, used
+
+    @contextlib.contextmanager
+    def block(self, header, **first_trip):
+        self.write(header)
+        self.machine.names.update({name: as_tile(value) for name, value in first_trip.items()})
+        outer = len(self.pool), len(self.counters)
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+            del self.pool[outer[0] :], self.counters[outer[1] :]

@@ -1,0 +1,69 @@
+"""Runs a kernel's text as Python, one program after another, with NumPy standing in for the language.
+
+Nothing here imports Despina.
+"""
+
+import math
+import operator
+import types
+
+import numpy as np
+
+from . import dtypes, elementwise, memory, reductions
+from .dtypes import Undefined
+from .tiles import as_tile
+
+MOST_TRIPS = 2000
+
+
+class Machine:
+    """The names that a kernel sees, and its memory."""
+
+    def __init__(self, grid):
+        self.grid = (*grid, 1, 1)[:3]
+        self.memory = memory.Memory()
+        self.trips = 0
+        language = types.SimpleNamespace(
+            **dtypes.BY_NAME,
+            **elementwise.FUNCTIONS,
+            **reductions.FUNCTIONS,
+            **memory.FUNCTIONS,
+            program_id=lambda axis: as_tile(int(np.unravel_index(self.memory.program, self.grid, "F")[axis])),
+            num_programs=lambda axis: as_tile(self.grid[axis]),
+            range=self._range,
+            static_range=range,
+        )
+        self.names = {
+            "tl": language,
+            "despina": types.SimpleNamespace(jit=lambda function: function),
+            "range": self._range,
+            "min": language.minimum,
+            "max": language.maximum,
+        }
+
+    def _range(self, *bounds, **_hints):
+        if any(as_tile(bound).dtype is not dtypes.int32 for bound in bounds):
+            raise Undefined("the reference counts in int32")
+        trips = range(*map(operator.index, bounds))
+        self.trips += len(trips)
+        if self.trips > MOST_TRIPS:
+            raise Undefined("the kernel runs too long")
+        return map(as_tile, trips)
+
+    def bind(self, name, argument):
+        return self.memory.pointer(name, **argument) if isinstance(argument, dict) else as_tile(argument)
+
+    def execute(self, code):
+        with np.errstate(all="ignore"):
+            exec(code, self.names)
+
+
+def evaluate(case):
+    """The memory that the launch leaves. Raises `Undefined` if there is no one answer."""
+    machine = Machine(case.grid)
+    machine.execute(case.source)
+    machine.names["arguments"] = {name: machine.bind(name, value) for name, value in case.arguments.items()}
+    for machine.memory.program in range(math.prod(case.grid)):
+        machine.trips = 0
+        machine.execute("kernel(**arguments)")
+    return machine.memory
