@@ -100,10 +100,11 @@ LogicalResult Evaluator::executeRange(const Stmt &stmt, const Record &range) {
   std::vector<StringRef> assigned = stmt.assigned;
   llvm::erase(assigned, target.text);
   if (frame->callee.definition->readOutsideLoops.contains(target.text)) {
-    Tensor first = TRY(builder.cast(start, type));
-    const Val *before = frame->flow.find(target.text);
-    if (!before || !before->hasSameForm(first))
-      frame->flow.set(target.text, first);
+    const Val *known = frame->flow.find(target.text);
+    Val before = known ? decay(*known) : Val();
+    const auto *kept = before.as<Tensor>();
+    bool isCounter = kept && kept->rank() == 0 && kept->dtype.isInteger();
+    frame->flow.set(target.text, TRY(builder.cast(isCounter ? *kept : start, type)));
     assigned.push_back(target.text);
   }
   loop.assigned = assigned;

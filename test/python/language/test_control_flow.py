@@ -98,7 +98,7 @@ def exits_from_an_unrolled_loop(a, b, c):
 
 @despina.jit
 def variables_outlive_their_loop(a, b, c):
-    i = -5
+    i: tl.constexpr = -5
     for i in range(a):
         if i == b:
             break
