@@ -7,18 +7,17 @@ using namespace despina;
 namespace Intrinsic = llvm::Intrinsic;
 
 /// Starts a phi for each value, which comes from `from`.
-static Elements startPhis(Emitter &e, ArrayRef<llvm::Value *> values, llvm::BasicBlock *from) {
+/// Rules ask LLVM for the known bits of what they have built so far. It knows nothing of a phi with
+/// no inputs, but would take one that had only its first trip's input for that input.
+static Elements emptyPhis(Emitter &e, ArrayRef<llvm::Value *> like) {
   Elements phis;
-  for (llvm::Value *value : values) {
-    llvm::PHINode *phi = e.CreatePHI(value->getType(), 2);
-    phi->addIncoming(value, from);
-    phis.push_back(phi);
-  }
+  for (llvm::Value *value : like)
+    phis.push_back(e.CreatePHI(value->getType(), 2));
   return phis;
 }
 
-static void finishPhis(ArrayRef<llvm::Value *> phis, ArrayRef<llvm::Value *> values,
-                       llvm::BasicBlock *from) {
+static void addInputs(ArrayRef<llvm::Value *> phis, ArrayRef<llvm::Value *> values,
+                      llvm::BasicBlock *from) {
   for (auto [phi, value] : llvm::zip_equal(phis, values))
     cast<llvm::PHINode>(phi)->addIncoming(value, from);
 }
@@ -47,25 +46,33 @@ static void emitFor(Emitter &e, scf::ForOp op) {
       e.CreateBinaryIntrinsic(isUnsigned ? Intrinsic::umax : Intrinsic::smax, stop, lowest), step);
   llvm::Value *runs = e.CreateICmp(less, start, stop);
 
+  // The counter is complete before the body is written, so its trailing zeros are known there.
   llvm::BasicBlock *before = e.GetInsertBlock(), *head = e.newBlock("for");
+  llvm::BasicBlock *latch = e.newBlock("next"), *after = e.newBlock("endfor");
+  e.CreateCondBr(runs, head, after);
   e.SetInsertPoint(head);
-  Elements phis = startPhis(e, start, before);
-  llvm::append_range(phis, startPhis(e, initial, before));
-  Elements yielded = e.emitBlock(*op.getBody(), phis);
-
-  llvm::BasicBlock *latch = e.GetInsertBlock(), *after = e.newBlock("endfor");
+  Elements phis = emptyPhis(e, start), carried = emptyPhis(e, initial);
+  e.SetInsertPoint(latch);
   llvm::Value *continues = e.CreateICmp(less, phis[0], last);
-  finishPhis(phis[0], e.CreateAdd(phis[0], step), latch);
-  finishPhis(ArrayRef(phis).drop_front(), yielded, latch);
+  addInputs(phis, start, before);
+  addInputs(phis, e.CreateAdd(phis[0], step), latch);
   llvm::Instruction *backEdge = e.CreateCondBr(continues, head, after);
   if (auto factor = op->getAttrOfType<IntegerAttr>(attr::kUnroll); factor && factor.getInt() == 1)
     forbidUnrolling(e, backEdge);
 
-  e.SetInsertPoint(before);
-  e.CreateCondBr(runs, head, after);
+  e.SetInsertPoint(head);
+  llvm::append_range(phis, carried);
+  Elements yielded = e.emitBlock(*op.getBody(), phis);
+  latch->moveAfter(e.GetInsertBlock());
+  after->moveAfter(latch);
+  e.CreateBr(latch);
+
   e.SetInsertPoint(after);
-  Elements results = startPhis(e, initial, before);
-  finishPhis(results, yielded, latch);
+  Elements results = emptyPhis(e, initial);
+  for (const Elements *joined : {&carried, &results}) {
+    addInputs(*joined, initial, before);
+    addInputs(*joined, yielded, latch);
+  }
   e.defineFlattened(op.getResults(), results);
 }
 
@@ -74,14 +81,15 @@ static void emitWhile(Emitter &e, scf::WhileOp op) {
   llvm::BasicBlock *before = e.GetInsertBlock(), *head = e.newBlock("while");
   e.CreateBr(head);
   e.SetInsertPoint(head);
-  Elements phis = startPhis(e, initial, before);
+  Elements phis = emptyPhis(e, initial);
   Elements tested = e.emitBlock(*op.getBeforeBody(), phis);
   ArrayRef<llvm::Value *> passed = ArrayRef(tested).drop_front();
 
   llvm::BasicBlock *test = e.GetInsertBlock(), *body = e.newBlock("do");
   e.SetInsertPoint(body);
   Elements yielded = e.emitBlock(*op.getAfterBody(), passed);
-  finishPhis(phis, yielded, e.GetInsertBlock());
+  addInputs(phis, initial, before);
+  addInputs(phis, yielded, e.GetInsertBlock());
   e.CreateBr(head);
 
   llvm::BasicBlock *after = e.newBlock("endwhile");
