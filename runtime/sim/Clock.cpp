@@ -87,37 +87,38 @@ Clock LaneClocks::common(LaneMask lanes) const {
 }
 
 Time ClusterClock::operator[](uint32_t cluster) const {
-  if (!entries)
-    return 0;
-  auto entry = llvm::lower_bound(*entries, std::pair(cluster, Time(0)));
-  return entry != entries->end() && entry->first == cluster ? entry->second : 0;
+  const Node *node = root.get();
+  for (unsigned shift = topShift; node && shift > 0; shift -= digitBits)
+    node = node->children[(cluster >> shift) % fanOut].get();
+  return node ? node->times[cluster % fanOut] : 0;
 }
 
-void ClusterClock::join(const ClusterClock &other) {
-  if (!other.entries || other.entries == entries)
-    return;
-  if (!entries) {
-    entries = other.entries;
-    return;
+ClusterClock::Tree ClusterClock::joined(const Tree &a, const Tree &b) {
+  if (!a || !b || a == b)
+    return a ? a : b;
+  Node node;
+  for (unsigned digit = 0; digit < fanOut; ++digit) {
+    node.children[digit] = joined(a->children[digit], b->children[digit]);
+    node.times[digit] = std::max(a->times[digit], b->times[digit]);
   }
-  auto merged = std::make_shared<Entries>(entries->size() + other.entries->size());
-  std::ranges::merge(*entries, *other.entries, merged->begin());
-  // Of two entries for one cluster, the second has the later time.
-  auto sameCluster = [](auto a, auto b) { return a.first == b.first; };
-  merged->erase(merged->begin(), std::unique(merged->rbegin(), merged->rend(), sameCluster).base());
-  entries = std::move(merged);
+  if (node == *b)
+    return b;
+  return node == *a ? a : std::make_shared<const Node>(std::move(node));
+}
+
+ClusterClock::Tree ClusterClock::with(const Tree &tree, unsigned shift, uint32_t cluster, Time time) {
+  auto node = tree ? std::make_shared<Node>(*tree) : std::make_shared<Node>();
+  unsigned digit = (cluster >> shift) % fanOut;
+  if (shift == 0)
+    node->times[digit] = time;
+  else
+    node->children[digit] = with(node->children[digit], shift - digitBits, cluster, time);
+  return node;
 }
 
 void ClusterClock::advance(uint32_t cluster, Time time) {
-  if ((*this)[cluster] >= time)
-    return;
-  if (entries.use_count() != 1)
-    entries = entries ? std::make_shared<Entries>(*entries) : std::make_shared<Entries>();
-  auto entry = llvm::lower_bound(*entries, std::pair(cluster, Time(0)));
-  if (entry != entries->end() && entry->first == cluster)
-    entry->second = time;
-  else
-    entries->insert(entry, {cluster, time});
+  if ((*this)[cluster] < time)
+    root = with(root, topShift, cluster, time);
 }
 
 } // namespace despina::sim

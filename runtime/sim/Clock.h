@@ -119,16 +119,29 @@ private:
   llvm::SmallVector<Time, 4> groups;
 };
 
-/// How far other clusters are known to have come. Copies share their storage.
+/// How far other clusters are known to have come. It is a tree over the digits of their numbers,
+/// whose nodes never change and are shared, so that a long chain of programs that each learn all
+/// that the last one knew takes time in proportion to its length.
 class ClusterClock {
 public:
   Time operator[](uint32_t cluster) const;
-  void join(const ClusterClock &other);
+  void join(const ClusterClock &other) { root = joined(root, other.root); }
   void advance(uint32_t cluster, Time time);
 
 private:
-  using Entries = std::vector<std::pair<uint32_t, Time>>; ///< Sorted.
-  std::shared_ptr<Entries> entries;
+  static constexpr unsigned digitBits = 4, fanOut = 1 << digitBits, topShift = 32 - digitBits;
+  struct Node;
+  using Tree = std::shared_ptr<const Node>;
+  struct Node {
+    std::array<Tree, fanOut> children;
+    std::array<Time, fanOut> times = {}; ///< In a leaf.
+    bool operator==(const Node &) const = default;
+  };
+
+  static Tree joined(const Tree &a, const Tree &b);
+  static Tree with(const Tree &tree, unsigned shift, uint32_t cluster, Time time);
+
+  Tree root;
 };
 
 /// What a releasing write leaves at its address for whoever acquires from it.
