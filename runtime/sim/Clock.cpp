@@ -106,7 +106,8 @@ ClusterClock::Tree ClusterClock::joined(const Tree &a, const Tree &b) {
   return node == *a ? a : std::make_shared<const Node>(std::move(node));
 }
 
-ClusterClock::Tree ClusterClock::with(const Tree &tree, unsigned shift, uint32_t cluster, Time time) {
+ClusterClock::Tree ClusterClock::with(const Tree &tree, unsigned shift, uint32_t cluster,
+                                      Time time) {
   auto node = tree ? std::make_shared<Node>(*tree) : std::make_shared<Node>();
   unsigned digit = (cluster >> shift) % fanOut;
   if (shift == 0)

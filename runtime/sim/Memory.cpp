@@ -89,7 +89,7 @@ Place MemoryRequest::locateGlobal(unsigned lane, uint64_t address, uint64_t byte
     }
     lastRegion = &*found;
   }
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel's addresses are the host's.
+
   return {reinterpret_cast<uint8_t *>(address), Space::Global, address, nullptr, lastRegion};
 }
 

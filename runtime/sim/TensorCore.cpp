@@ -43,7 +43,7 @@ using Doubles = double __attribute__((vector_size(8 * width)));
 /// earlier GPUs are the published ones.
 static Adder adderFor(const MatrixProduct &product) {
   bool hopper = product.computeCapability >= 90;
-  if (product.a.bits == 8 && (product.isWarpgroup || !hopper))
+  if (product.a.bits == 8)
     return {hopper ? 32U : 16U, 13, 13};
   return {(hopper ? 16U : 8U) / (product.a.is(formatTF32) ? 2 : 1), hopper ? 25 : 24, 23};
 }
@@ -156,6 +156,29 @@ static void computeFloats(const MatrixProduct &product, ArrayRef<uint64_t> left,
   }
 }
 
+/// On sm_90 only `wgmma` has fp8 hardware. `mma` widens its operands to f16 and multiplies the low
+/// and then the high halves of their registers, from zero; an ordinary addition brings in C.
+static void computeWidened(const MatrixProduct &product, ArrayRef<uint64_t> left,
+                           ArrayRef<uint64_t> right, MutableArrayRef<uint64_t> sums) {
+  MatrixProduct wide = product;
+  wide.a = wide.b = {Type::Kind::Float, 16, formatF16};
+  std::vector<uint64_t> a(left.size()), b(right.size()), dots(sums.size());
+  auto widen = [](uint64_t bits, Type type) {
+    return encodeFloat(decodeFloat(bits, type.format), formatF16);
+  };
+  for (size_t k = 0; k < product.k; ++k) {
+    size_t position = (k / 2 % 2 * (product.k / 2)) + (k / 4 * 2) + (k % 2);
+    for (size_t row = 0; row < product.m; ++row)
+      a[(row * product.k) + position] = widen(left[(row * product.k) + k], product.a);
+    for (size_t column = 0; column < product.n; ++column)
+      b[(position * product.n) + column] = widen(right[(k * product.n) + column], product.b);
+  }
+  computeFloats(wide, a, b, dots);
+  FloatFormat format = product.accumulator.format;
+  for (auto [dot, bits] : llvm::zip_equal(dots, sums))
+    bits = encodeFloat(decodeFloat(dot, format) + decodeFloat(bits, format), format);
+}
+
 static void computeIntegers(const MatrixProduct &product, ArrayRef<uint64_t> left,
                             ArrayRef<uint64_t> right, MutableArrayRef<uint64_t> sums) {
   auto widen = [](uint64_t bits, Type type) {
@@ -196,6 +219,8 @@ void MatrixProduct::compute(ArrayRef<uint64_t> left, ArrayRef<uint64_t> right,
     computeIntegers(*this, left, right, sums);
   else if (a.is(formatF64))
     computeDoubles(*this, left, right, sums);
+  else if (a.bits == 8 && computeCapability >= 90 && !isWarpgroup)
+    computeWidened(*this, left, right, sums);
   else
     computeFloats(*this, left, right, sums);
 }

@@ -1,8 +1,8 @@
-# libFuzzer targets for the two parsers. Neither needs MLIR, so they build in a few minutes.
+# libFuzzer targets for the two parsers. They leave out the compiler, and build in a few minutes.
 
 file(GLOB syntax CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/frontend/syntax/*.cpp)
 add_executable(despina-fuzz-source SourceFuzzer.cpp ${syntax} ${PROJECT_SOURCE_DIR}/frontend/Source.cpp)
-target_link_libraries(despina-fuzz-source PRIVATE LLVMSupport)
+target_link_libraries(despina-fuzz-source PRIVATE MLIRIR)
 
 add_executable(despina-fuzz-ptx PtxFuzzer.cpp)
 target_link_libraries(despina-fuzz-ptx PRIVATE despina_runtime)

@@ -172,7 +172,7 @@ private:
   }
 
   StringRef type, spread;
-  std::mt19937_64 random{1}; // NOLINT(*-msc32-c,*-msc51-cpp,*-random-generator-seed): repeatable.
+  std::mt19937_64 random{1};
 };
 
 } // namespace

@@ -22,6 +22,7 @@ struct Conversion {
 
 private:
   double read(uint64_t bits) const;
+  std::optional<uint64_t> carriedNaN(uint64_t bits) const;
   uint64_t clampToResult(__int128_t value) const;
 };
 
@@ -74,8 +75,26 @@ uint64_t Conversion::floatToInteger(uint64_t bits) const {
   return clampToResult(__int128_t(std::clamp(value, -0x1p64, 0x1p64)));
 }
 
+/// Most conversions give the one NaN of their format. These keep some of the bits.
+std::optional<uint64_t> Conversion::carriedNaN(uint64_t bits) const {
+  if (rounding == Rounding::NearestAway)
+    return (uint32_t(bits) & ~0x1FFFU) - (staysFinite ? 0x2000 : 0);
+  if (from.is(formatBF16) && to.is(formatF32))
+    return uint32_t(bits << 16);
+  if (!from.is(formatF64) || to.is(formatF64))
+    return std::nullopt;
+  uint64_t payload =
+      (bits & ~formatF64.signBit()) >> (formatF64.fractionBits - to.format.fractionBits);
+  uint64_t quiet = uint64_t(1) << (to.format.fractionBits - 1);
+  return (bits & formatF64.signBit() ? to.format.signBit() : 0) | to.format.infinity() | quiet |
+         (payload % quiet);
+}
+
 uint64_t Conversion::floatToFloat(uint64_t bits) const {
   double value = read(bits);
+  if (std::isnan(value) && !clamps)
+    if (std::optional<uint64_t> nan = carriedNaN(bits))
+      return *nan;
   if (clamps)
     value = clampToUnit(value);
   if (rectifies && value <= 0)

@@ -176,14 +176,15 @@ std::optional<Transfer> GlobalOperand::planBox(Warp &warp, unsigned lane, bool s
                                 "which is not a multiple of 16 bytes",
                                 corner[0]));
 
+  // A store is cut off only between chunks, so it writes past a row whose end is inside one.
+  auto end = int64_t(llvm::alignTo(shape->extents[0] * elementBytes, stores ? chunkBytes : 1));
   Transfer transfer{{}, shape->swizzleBytes, 128, shape->address};
   // A row that is narrower than its swizzle is padded to it.
   uint32_t pitch = std::max<uint32_t>(rowBytes, shape->swizzleBytes);
   for (uint64_t row = 0; row < rows; ++row) {
     Run run{shape->address + start, uint32_t(row * pitch), uint32_t(rowBytes),
             uint32_t(std::clamp<int64_t>(-start, 0, rowBytes)),
-            uint32_t(std::clamp<int64_t>((int64_t(shape->extents[0]) * elementBytes) - start, 0,
-                                         rowBytes))};
+            uint32_t(std::clamp<int64_t>(end - start, 0, rowBytes))};
     uint64_t rest = row;
     for (unsigned axis = 1; axis < shape->rank; rest /= shape->box[axis++]) {
       uint64_t index = corner[axis] + (rest % shape->box[axis]);

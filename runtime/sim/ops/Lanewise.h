@@ -67,7 +67,7 @@ void writeLanes(const Warp &warp, Register place, LaneMask lanes, Compute comput
   if constexpr (std::is_same_v<T, bool>) {
     warp.setPredicate(place, lanes, lanesWhere(compute));
   } else {
-    std::array<Storage<T>, warpSize> values; // NOLINT(*-member-init): the loop fills it.
+    std::array<Storage<T>, warpSize> values;
     for (unsigned lane = 0; lane < warpSize; ++lane) {
       if constexpr (std::is_floating_point_v<T>)
         values[lane] = std::bit_cast<Storage<T>>(T(compute(lane)));
