@@ -12,6 +12,7 @@ namespace despina {
 #define GEN_PASS_DEF_UNROLL
 #define GEN_PASS_DEF_BOUNDDIVISIONS
 #define GEN_PASS_DEF_DIVIDEBYINVARIANTS
+#define GEN_PASS_DEF_TILELARGE
 
 // Dots, pipelines and layouts.
 #define GEN_PASS_DEF_SPLITDOTS
@@ -58,6 +59,7 @@ DESPINA_PASS(FlattenGrid)
 DESPINA_PASS(Unroll)
 DESPINA_PASS(BoundDivisions)
 DESPINA_PASS(DivideByInvariants)
+DESPINA_PASS(TileLarge)
 
 // Dots, pipelines and layouts.
 DESPINA_PASS(SplitDots)

@@ -82,6 +82,27 @@ def BoundDivisions : TilePass<"bound-divisions"> {
   }];
 }
 
+def TileLarge : TilePass<"tile-large"> {
+  let summary = "Turns tiles that do not fit in registers into loops over pieces";
+  let description = [{
+    Each store or reduction of a large tile becomes loops that compute its operands piece by piece:
+
+        x = load(p + arange(0, 65536))          for i in range(0, 65536, 1024):
+        store(q, sum(exp(x)))            =>         acc += exp(load(p + i + arange(0, 1024)))
+                                                store(q, sum(acc))
+
+    A later loop reads the array again if nothing can have changed it; otherwise the tile is kept
+    in scratch memory, as is one that a loop carries. Independent reductions share a loop. A scan
+    carries its total, and a dot loops along K. Pieces past a mask's limit are not visited, those
+    inside it are not masked, and pieces of a row that starts unaligned are shifted to be aligned.
+    passes/tiling/Pieces.h and Sweep.h have the details.
+
+    A tile is large if it would take more than half of the registers; in a kernel with dots, more
+    than all of them. Printing, impure assembly, `atomic_cas` and combiners with loops or loads
+    are not tiled: they get a remark and spill, or an error from eight times the size that fits.
+  }];
+}
+
 def Hoist : TilePass<"hoist"> {
   let summary = "Moves invariant computations and loads out of loops";
   let description = [{

@@ -9,21 +9,10 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
-      "advance-pointers",
-      "bulk-stores",
-      "copy-engine",
-      "fuse",
-      "hoist",
-      "merge-reductions",
-      "multicast",
-      "overlap-dots",
-      "overlap-fetches",
-      "park-operands",
-      "persist",
-      "pipeline-loads",
-      "rotate-dots",
-      "share-multiprocessors",
-      "take-turns",
+      "advance-pointers", "bulk-stores",     "copy-engine",           "fuse",
+      "tile-large",       "hoist",           "merge-reductions",      "multicast",
+      "overlap-dots",     "overlap-fetches", "park-operands",         "persist",
+      "pipeline-loads",   "rotate-dots",     "share-multiprocessors", "take-turns",
       "warpgroups",
   };
   return kNames;
@@ -45,6 +34,8 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   optional(createBoundDivisions());
   if (options.flatGrid)
     always(createFlattenGrid());
+  always(createSimplify());
+  optional(createTileLarge());
   always(createSimplify());
   always(createSplitDots());
   optional(createHoist());

@@ -365,6 +365,17 @@ Regularity RegularityAnalysis::of(Value value) const {
   return found == known.end() ? unknown(value.getType()) : found->second;
 }
 
+unsigned RegularityAnalysis::zerosIn(const Polynomial &polynomial) const {
+  unsigned least = kAll;
+  for (const Polynomial::Term &term : polynomial.terms()) {
+    unsigned zeros = zerosOf(term.coefficient);
+    for (Value symbol : term.symbols)
+      zeros += of(symbol).zeros;
+    least = std::min(least, zeros);
+  }
+  return least;
+}
+
 /// Weakens the facts of values to cover one more source. Says whether any changed.
 bool RegularityAnalysis::join(ValueRange into, ValueRange from) {
   bool changed = false;

@@ -14,6 +14,7 @@
 
 #pragma once
 
+#include "passes/Polynomial.h"
 #include "passes/Ranges.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -58,6 +59,8 @@ public:
 
   /// Nothing is known of a value that was made after the analysis.
   Regularity of(mlir::Value value) const;
+  /// The low bits of a polynomial's value that are zero.
+  unsigned zerosIn(const Polynomial &polynomial) const;
 
 private:
   void visit(mlir::Block &block);

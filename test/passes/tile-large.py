@@ -1,0 +1,43 @@
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 65536" --passes simplify,tile-large,simplify,analyze-accesses | FileCheck %s --implicit-check-not "<65536x" --implicit-check-not tile.scratch
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 65536" --overlap --passes simplify,tile-large --remarks 2>&1 | FileCheck %s --check-prefix OVERLAP
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 16384" --passes simplify,tile-large | FileCheck %s --check-prefix WHOLE
+# RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 128, 256, 64" --num-warps 8 --passes simplify,tile-large | FileCheck %s --check-prefix WHOLE
+# RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 64, 64, 4096" --passes simplify,tile-large,simplify | FileCheck %s --check-prefix LONG
+import despina
+import despina.language as tl
+
+# WHOLE-NOT: scf.for
+
+
+# The two sums share their loops. First come the edges, under the mask; then the interior, with its
+# loads together and unmasked.
+# CHECK: scf.for {{.*}} -> (tensor<1024xf32>, tensor<1024xf32>)
+# CHECK: tile.load %{{.*}} if {{.*}} run = 8
+# CHECK: scf.for {{.*}} -> (tensor<1024xf32>, tensor<1024xf32>)
+# CHECK-NOT: arith.addf
+# CHECK-COUNT-2: tile.load %{{[0-9]+}} {mask_run = 1024 : i32, read_only, run = 8
+# CHECK-COUNT-2: tile.reduce
+# CHECK: scf.for
+# CHECK: tile.store %{{.*}} if {{.*}} {cache = 3 : i32, run = 8
+# CHECK: scf.for
+# CHECK-NOT: scf.for
+
+# OVERLAP: 131072 bytes kept in shared memory, as the array may change before its last use
+@despina.jit
+def normalize(x, out, n, BLOCK: tl.constexpr):
+    c = tl.arange(0, BLOCK)
+    at = tl.program_id(0) * n + c
+    row = tl.load(x + at, mask=c < n).to(tl.float32)
+    mean = tl.sum(row, 0) / n
+    variance = tl.sum(row * row, 0) / n - mean * mean
+    tl.store(out + at, (row - mean) * tl.rsqrt(variance), mask=c < n)
+
+
+# LONG: scf.for {{.*}} to %c4096_i32 step %c64_i32
+# LONG: tile.dot {{.*}} : tensor<64x64xf16>, tensor<64x64xf16>
+@despina.jit
+def product(x, out, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    m, n, k = tl.arange(0, M), tl.arange(0, N), tl.arange(0, K)
+    lhs = tl.load(x + m[:, None] * K + k[None, :])
+    rhs = tl.load(x + k[:, None] * N + n[None, :])
+    tl.store(out + m[:, None] * N + n[None, :], tl.dot(lhs, rhs))
