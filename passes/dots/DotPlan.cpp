@@ -151,6 +151,10 @@ std::vector<DotPlan::Candidate> DotPlan::candidates() const {
         total += cost::ofSharedAccess(layouts.lhs, bytes);
       if (routes[1] != Route::Direct)
         total += cost::ofSharedAccess(layouts.rhs, bytes) * rhsReads;
+      // The instruction alternates between two rows, so a row's words that one load brought must be
+      // moved apart, and ptxas does that again at every use.
+      if (!warpgroups && kLane != naturalKLane(bytes) && Source(dot.getLhs()).load())
+        total += 2 * cost::words(layouts.lhs, bytes);
       all.push_back({layouts, total});
     }
   return all;

@@ -108,12 +108,12 @@ LayoutConstraints::Place LayoutConstraints::placeOf(OpOperand &use) {
   return place;
 }
 
-void LayoutConstraints::link(const Place &large, Value small, Operation *at) {
+void LayoutConstraints::link(const Place &large, Value small, Operation *at, bool flowsDown) {
   Place own = placeOf(small);
   LinearMap down = large.space.mapTo(own.space);
   graph.addEdge({large.node, own.node, large.space, own.space, down,
                  large.space == own.space ? std::optional(down) : std::nullopt,
-                 elementBytes(small.getType()), cost::frequency(at)});
+                 elementBytes(small.getType()), cost::frequency(at), flowsDown});
 }
 
 void LayoutConstraints::need(OpOperand &use, const Place &place) {
@@ -122,11 +122,11 @@ void LayoutConstraints::need(OpOperand &use, const Place &place) {
   needed.insert_or_assign(&use, place);
   // A conversion runs as often as the tile is made, or as often as it is used if that is less.
   if (isData(use.get()))
-    link(place, use.get(), use.get().getParentBlock()->getTerminator());
+    link(place, use.get(), use.get().getParentBlock()->getTerminator(), /*flowsDown=*/false);
 }
 
 void LayoutConstraints::make(Value result, const Place &place) {
-  link(place, result, result.getDefiningOp());
+  link(place, result, result.getDefiningOp(), /*flowsDown=*/true);
   made.insert_or_assign(result, place);
 }
 
@@ -281,7 +281,7 @@ void LayoutConstraints::constrainMove(Operation *op) {
     for (unsigned bit = 0; bit < large.space.bits(); ++bit)
       down.append(up.preimage(1u << bit).value_or(0));
     graph.addEdge({large.node, small.node, large.space, small.space, down, up,
-                   elementBytes(op->getResultTypes()[0]), cost::frequency(op)});
+                   elementBytes(op->getResultTypes()[0]), cost::frequency(op), isa<SliceOp>(op)});
   };
 
   if (auto permute = dyn_cast<PermuteOp>(op)) {

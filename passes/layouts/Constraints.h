@@ -54,7 +54,7 @@ private:
   void need(mlir::OpOperand &use, const Place &place);
   /// The result comes out in the layout of `place`, and may be converted for its users.
   void make(mlir::Value result, const Place &place);
-  void link(const Place &large, mlir::Value small, mlir::Operation *at);
+  void link(const Place &large, mlir::Value small, mlir::Operation *at, bool flowsDown);
   Layout resolve(const Place &place, mlir::Value tile) const;
 
   const KernelOptions &options;

@@ -68,15 +68,12 @@ double LayoutGraph::mismatch(const Edge &edge, NodeId from, const Placement &her
                              const Placement &there) const {
   const Placement &large = from == edge.large ? here : there;
   const Placement &small = from == edge.large ? there : here;
-  // Which way the data flows matters little, but for a thread that holds copies of all it needs.
   auto convert = [&](const IndexSpace &space, const Placement &a, const Placement &b) {
     if (a == b)
       return 0.0;
-    Layout first = layoutIn(space, a), second = layoutIn(space, b);
-    return edge.frequency *
-           (cost::ofConversion(first, second, edge.elementBytes) +
-            cost::ofConversion(second, first, edge.elementBytes)) /
-           2;
+    return edge.frequency * cost::ofConversion(layoutIn(space, edge.flowsDown ? a : b),
+                                               layoutIn(space, edge.flowsDown ? b : a),
+                                               edge.elementBytes);
   };
   return edge.up ? convert(edge.largeSpace, large, small.then(*edge.up))
                  : convert(edge.smallSpace, large.then(edge.down), small);

@@ -30,6 +30,9 @@ public:
     std::optional<LinearMap> up;
     unsigned elementBytes;
     double frequency;
+    /// Whether the data goes from the large tile to the small one. Making copies costs far more
+    /// than dropping them.
+    bool flowsDown;
   };
 
   /// Layouts for several nodes, to be taken together or not at all.
