@@ -49,6 +49,10 @@ public:
   static SharedLayout between(const Layout &writer, llvm::ArrayRef<Layout> readers,
                               unsigned elementBytes, Target target, uint32_t pieceBits = 0);
 
+  /// The same for an operand of `mma.sync`, which then arrives in the registers that it is used in.
+  static SharedLayout forOperand(const Layout &writer, const Layout &operand, unsigned elementBytes,
+                                 Target target);
+
   /// The same for a buffer that `cp.async` fills, which keeps each `run` along `axis` in order.
   static SharedLayout forCopies(const Layout &writer, unsigned axis, unsigned run,
                                 llvm::ArrayRef<Layout> readers, unsigned elementBytes);

@@ -18,7 +18,36 @@ using Bits = SmallVector<uint32_t, 8>;
 struct Side {
   Layout layout;
   bool matrices;
+  /// Whether `mma.sync` takes its registers, probably many times over.
+  bool isOperand = false;
 };
+
+/// A side's register bits in the order in which it has its elements packed, or wants them: along
+/// the axis that neighbouring lanes share. An operand's words then go as ir/DotLayouts.h shows.
+Bits packingOrder(const Side &side, unsigned elementBytes, uint32_t pieceBits) {
+  const Layout &layout = side.layout;
+  auto axisOf = [&](uint32_t bit) {
+    for (unsigned axis = 0; axis < layout.space().rank(); ++axis)
+      if (layout.space().mask(axis) & bit)
+        return layout.space().mask(axis);
+    return 0u;
+  };
+  Bits order;
+  uint32_t left = layout.registers().support() & ~pieceBits;
+  auto take = [&](uint32_t within, unsigned count) {
+    for (uint32_t bits = left & within; bits && count--; bits &= bits - 1)
+      left ^= order.emplace_back(bits & -bits);
+  };
+  uint32_t along = axisOf(layout.lanes()[0]), across = axisOf(layout.lanes()[2]);
+  if (side.isOperand) {
+    take(along, llvm::Log2_32(kBankBytes / elementBytes));
+    take(std::max(along, across), 1);
+    take(std::min(along, across), 1);
+  }
+  take(along, layout.space().bits());
+  take(left, layout.space().bits());
+  return order;
+}
 
 class Designer {
 public:
@@ -33,7 +62,7 @@ public:
       SharedLayout layout = around(chunk, /*mayReorder=*/true);
       unsigned cost = 0;
       for (const Side &side : sides)
-        cost += AccessForm::widest(side.layout, layout, side.matrices).cost(side.layout);
+        cost += costTo(side, layout);
       if (cost < least)
         std::tie(best, least) = std::pair(layout, cost);
     }
@@ -93,6 +122,20 @@ public:
   }
 
 private:
+  unsigned costTo(const Side &side, const SharedLayout &shared) const {
+    constexpr unsigned kOperandReads = 4;
+    AccessForm form = AccessForm::widest(side.layout, shared, side.matrices);
+    // Elements in the wrong word take an instruction for each word, as do an operand's words in the
+    // wrong order. Those need no bank cycle, and count half.
+    unsigned matter = llvm::Log2_32_Ceil(
+        llvm::divideCeil(side.isOperand ? kVectorBytes : kBankBytes, elementBytes));
+    Bits order = packingOrder(side, elementBytes, pieceBits);
+    ArrayRef<uint32_t> moved = form.elements.bases().take_front(matter);
+    unsigned words = side.layout.numLiveRegisters() * elementBytes / kBankBytes;
+    unsigned repacking = moved == ArrayRef(order).take_front(moved.size()) ? 0 : words / 2;
+    return (form.cost(side.layout) + repacking) * (side.isOperand ? kOperandReads : 1);
+  }
+
   /// The dimension of the banks that one phase reaches through the `settled` index bits.
   unsigned bankRank(const AccessForm &form, const LinearMap &offsets, uint32_t settled) const {
     unsigned unit = kBankLineBytes >> form.phase().size();
@@ -128,17 +171,15 @@ private:
     return offsets;
   }
 
-  /// A side's register bits, those that most sides share first.
-  Bits registersOf(const Side &side) const {
-    Bits bits(LinearMap::onto(side.layout.registers().support() & ~pieceBits).bases());
-    auto sharers = [&](uint32_t bit) {
-      return llvm::count_if(sides,
-                            [&](const Side &s) { return s.layout.registers().support() & bit; });
-    };
-    llvm::sort(bits, [&](uint32_t a, uint32_t b) {
-      return std::pair(sharers(b), a) < std::pair(sharers(a), b);
-    });
-    return bits;
+  /// The same bits, with those that are registers to every side first.
+  Bits sharedFirst(ArrayRef<uint32_t> bits) const {
+    uint32_t common = ~0u;
+    for (const Side &side : sides)
+      common &= side.layout.registers().support();
+    Bits sorted;
+    for (uint32_t within : {common, ~common})
+      llvm::copy_if(bits, std::back_inserter(sorted), [&](uint32_t bit) { return bit & within; });
+    return sorted;
   }
 
   SmallVector<Bits> proposals() const {
@@ -152,12 +193,11 @@ private:
       if (!llvm::is_contained(chunks, chunk))
         chunks.push_back(chunk);
     };
-    // Among equals the first wins, and the lowest registers are those that come already packed.
-    for (bool sharedFirst : {false, true})
+    for (bool reorder : {false, true})
       for (const Side &side : sides) {
-        Bits own = registersOf(side);
-        if (!sharedFirst)
-          llvm::sort(own);
+        Bits own = packingOrder(side, elementBytes, pieceBits);
+        if (reorder)
+          own = sharedFirst(own);
         for (unsigned bytes = kVectorBytes; bytes; bytes /= 2)
           propose(own, bytes, {});
         if (side.matrices) {
@@ -187,6 +227,13 @@ SharedLayout SharedLayout::between(const Layout &writer, ArrayRef<Layout> reader
                                    unsigned elementBytes, Target target, uint32_t pieceBits) {
   bool matrices = AccessForm::canStoreMatrices(writer, target, pieceBits);
   return Designer(sidesOf({writer, matrices}, readers), elementBytes, pieceBits).cheapest();
+}
+
+SharedLayout SharedLayout::forOperand(const Layout &writer, const Layout &operand,
+                                      unsigned elementBytes, Target target) {
+  std::array sides = {Side{writer, AccessForm::canStoreMatrices(writer, target)},
+                      Side{operand, true, true}};
+  return Designer(sides, elementBytes, 0).cheapest();
 }
 
 SharedLayout SharedLayout::forCopies(const Layout &writer, unsigned axis, unsigned run,

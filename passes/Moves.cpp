@@ -89,6 +89,10 @@ bool MovePlan::Shuffle::asksItself() const {
 
 static MovePlan renaming() { return {MovePlan::Rename{}, 0, 0, "for free"}; }
 
+static std::string shufflesText(unsigned count) {
+  return llvm::formatv("with {0} shuffle{1} a thread", count, count == 1 ? "" : "s");
+}
+
 static unsigned countNonzero(const LinearMap &map) {
   return map.inputBits() - std::popcount(map.ignoredBits());
 }
@@ -160,8 +164,7 @@ static std::optional<MovePlan> planShuffle(const Layout &from, const Layout &to,
     return MovePlan{shuffle, 0, llvm::divideCeil(words * ((1u << selects) - 1), 2),
                     "by selecting among each thread's own registers"};
   words <<= std::popcount(shuffle.receives.support() & ~kept);
-  return MovePlan{shuffle, 0, 2 * words + words * selects / 2,
-                  llvm::formatv("with {0} shuffles a thread", words)};
+  return MovePlan{shuffle, 0, 2 * words + words * selects / 2, shufflesText(words)};
 }
 
 static MovePlan planExchange(const Layout &from, const Layout &reader, Piece slice,
@@ -247,8 +250,7 @@ static std::optional<MovePlan> planWarpGather(tile::GatherOp gather) {
 
   unsigned candidates = 1u << std::popcount(from.registers().support() & along);
   unsigned shuffles = to.numLiveRegisters() * candidates;
-  return MovePlan{MovePlan::WarpGather{}, 0, 3 * shuffles,
-                  llvm::formatv("with {0} shuffles a thread", shuffles)};
+  return MovePlan{MovePlan::WarpGather{}, 0, 3 * shuffles, shufflesText(shuffles)};
 }
 
 static SharedLayout rowMajorWithout(const IndexSpace &space, unsigned elementBytes, uint32_t bits) {

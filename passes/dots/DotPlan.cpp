@@ -211,7 +211,10 @@ void DotPlan::realize(const DotLayouts &layouts) {
         continue;
       Value value = dot->getOperand(operand);
       Type element = getElementTypeOrSelf(value);
-      SharedLayout shared = SharedLayout::between(layoutOf(value), layout, bytes, options.target);
+      SharedLayout shared =
+          usesTensorCores(dot)
+              ? SharedLayout::forOperand(layoutOf(value), layout, bytes, options.target)
+              : SharedLayout::between(layoutOf(value), layout, bytes, options.target);
       auto fetch =
           FetchOp::create(b, layout.tileOf(element), stage(value, shared.bufferOf(element)));
       fetch->setAttr(attr::kFused, b.getUnitAttr());

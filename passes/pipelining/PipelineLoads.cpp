@@ -73,8 +73,8 @@ static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target targe
   unsigned words = 0;
   for (LoadOp load : loads) {
     std::optional<RingPassage> passage = RingPassage::of(load);
-    bool suitsRing =
-        passage && (passage->isStaged || (isAsked && passage->isPrivate) || ((isAsked || multiplies) && wordsOf(load) > kPrefetchWords / 4));
+    bool suitsRing = passage && (passage->isStaged || (isAsked && passage->isPrivate) ||
+                                 ((isAsked || multiplies) && wordsOf(load) > kPrefetchWords / 4));
     // A ring can shrink to one slot, which costs nothing if it replaces a staged copy.
     unsigned bytes = suitsRing ? passage->shared.sizeInBytes() : 0;
     if (suitsRing && passage->isStaged && !passage->turning &&

@@ -87,6 +87,18 @@ TEST(SharedLayout, ARowMajorRhsIsReadTransposed) {
             std::tuple(Kind::TransposedMatrix, 16u, 1u));
 }
 
+TEST(SharedLayout, AParkedOperandArrivesInTheOrderOfItsFragments) {
+  Layout rhs = DotLayouts::forWarps({0, 16, 32, 64}, {}, 3).rhs;
+  for (unsigned axis : {0, 1}) {
+    SharedLayout shared =
+        SharedLayout::forOperand(Layout::coalesced({64, 32}, axis, 4, 1), rhs, 2, kAmpere);
+    AccessForm read = AccessForm::widest(rhs, shared, true);
+    EXPECT_EQ(std::tuple(read.bytes, read.conflict), std::tuple(16u, 1u));
+    EXPECT_EQ(read.elements[0], rhs.space().bit(0, 0));
+    EXPECT_EQ(read.elements[1], rhs.space().bit(0, 1));
+  }
+}
+
 TEST(SharedLayout, AnAccumulatorLeavesAtFullWidth) {
   Layout sums = DotLayouts::forWarps({0, 64, 64, 32}, {0, 2, 0}, 1).accumulator;
   for (auto [target, axis] :
