@@ -145,6 +145,9 @@ Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulatio
                                   Twine(programCount(call)) + " programs, but only " +
                                   Twine(resident) + " can run at once");
   Launch launch{.blocks = physicalGrid(call), .stream = call.stream};
+  // A sample is made of whole blocks, so each should run only one program.
+  if (simulation.sample && info.gridMode == GridMode::Persistent)
+    launch.blocks[0] = alignTo(programCount(call), info.clusterSize);
 
   SmallVector<void *, 32> parameters;
   for (const CallArgument &argument : call.arguments)

@@ -9,10 +9,12 @@ from typing import Any
 
 from . import _native
 from .compiler import CompiledKernel
+from .runtime.jit import JITFunction
 
 
 @dataclasses.dataclass(frozen=True)
 class Launch:
+    function: JITFunction
     kernel: CompiledKernel
     grid: tuple[int, int, int]
     arguments: dict[str, Any]
@@ -23,12 +25,13 @@ _records: dict[object, list[Launch]] = {}
 
 
 def _record(
+    function: JITFunction,
     kernel: CompiledKernel,
     grid: list[int],
     arguments: dict[str, Any],
     counters: list[_native.LineCounters] | None,
 ) -> None:
-    launch = Launch(kernel, (grid[0], grid[1], grid[2]), arguments, counters)
+    launch = Launch(function, kernel, (grid[0], grid[1], grid[2]), arguments, counters)
     for record in list(_records.values()):
         record.append(launch)
 

@@ -18,6 +18,9 @@ namespace {
 /// Called after each launch, if set.
 py::handle observer;
 
+/// A fraction of a second on the simulator.
+constexpr uint64_t sampledInstructions = 500'000;
+
 // clang-format off
 enum class Option : uint8_t { NumWarps, NumStages, MaxRegisters, FpFusion, Debug, Cooperative, Ignored };
 
@@ -82,8 +85,24 @@ public:
     else
       check(withoutGil([&] { return runOnGpu(*code, binding); }));
     if (observer)
-      observer(compiled, binding.call.grid, byName(values), counters);
+      observer(owner, compiled, binding.call.grid, byName(values), counters);
     return compiled;
+  }
+
+  /// Counts a launch on host arrays by simulating some of its blocks, which spoils its results.
+  py::object sample(const Invocation &invocation) {
+    Binding binding(name, constants);
+    Values values = bind(invocation, binding);
+    if (binding.call.gpu != Call::simulator)
+      raise(PyExc_TypeError, "a sample of " + name + " needs arrays on the host");
+    std::shared_ptr<const CompiledKernel> code = select(values, binding.call);
+    std::vector<LineCounters> counters;
+    Sample taken{.instructions = sampledInstructions};
+    auto discard = [](StringRef) {};
+    SimulatorOptions simulation{
+        .checkRaces = false, .print = discard, .counters = &counters, .sample = &taken};
+    check(withoutGil([&] { return code->launch(binding.call, simulation); }));
+    return py::make_tuple(std::move(counters), taken.share, taken.leastBytes);
   }
 
   py::object compileOnly(const Invocation &invocation) {
@@ -372,6 +391,7 @@ void defineLauncher(py::module_ &module) {
   type.def(py::init<py::object, std::string, std::vector<Launcher::ParameterSpec>, py::dict,
                     py::dict, bool, bool>());
   defineFastMethod<&Launcher::launch>(type, "launch");
+  defineFastMethod<&Launcher::sample>(type, "sample");
   defineFastMethod<&Launcher::compileOnly>(type, "compile");
   defineFastMethod<&Launcher::locate>(type, "locate");
 

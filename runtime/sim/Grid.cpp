@@ -5,7 +5,10 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <cfenv>
+#include <cmath>
 #include <cstring>
+#include <numbers>
+#include <numeric>
 
 namespace despina::sim {
 
@@ -55,6 +58,9 @@ std::array<unsigned, 3> Grid::blockId(uint32_t cluster, unsigned rank) const {
 }
 
 void Grid::checkInterrupt(Warp &warp) {
+  constexpr uint64_t greatestOverrun = 32;
+  if (options.sample && executed > greatestOverrun * options.sample->instructions)
+    return warp.fault(KernelFault::Kind::Interrupted, 0, "one block runs too long to be sampled");
   // Reading the time is cheap, but not beside a warp's shortest turns.
   constexpr uint64_t instructionsBetweenChecks = 2000;
   if (!options.interrupted || executed < nextInterruptCheck)
@@ -68,9 +74,28 @@ void Grid::checkInterrupt(Warp &warp) {
     warp.fault(KernelFault::Kind::Interrupted, 0, "the kernel was interrupted here");
 }
 
+uint64_t Grid::clusterCount() const {
+  return uint64_t(blocks[0]) * blocks[1] * blocks[2] / kernel.clusterSize;
+}
+
+/// Steps of the golden section spread evenly over a circle, however few are taken.
+static uint64_t scatteringStep(uint64_t total) {
+  auto step = uint64_t(double(total) / std::numbers::phi);
+  while (std::gcd(step, total) != 1)
+    ++step;
+  return step;
+}
+
+void Grid::summarize(Sample &sample) const {
+  sample.share = double(started) / double(clusterCount());
+  for (const Region &region : regions)
+    for (uint64_t bytes : region.traffic)
+      sample.leastBytes +=
+          std::min(uint64_t(std::round(double(bytes) / sample.share)), region.end - region.begin);
+}
+
 void Grid::schedule() {
-  uint64_t total = uint64_t(blocks[0]) * blocks[1] * blocks[2] / kernel.clusterSize;
-  uint64_t started = 0;
+  uint64_t total = clusterCount(), step = options.sample ? scatteringStep(total) : 1;
   std::vector<std::unique_ptr<Cluster>> running, spare;
   auto startClusters = [&](size_t wanted) {
     for (; running.size() < wanted && started < total; ++started) {
@@ -78,7 +103,7 @@ void Grid::schedule() {
         spare.push_back(std::make_unique<Cluster>(*this));
       running.push_back(std::move(spare.back()));
       spare.pop_back();
-      running.back()->start(started);
+      running.back()->start(started * step % total);
     }
   };
 
@@ -97,6 +122,8 @@ void Grid::schedule() {
         anyPolls |= cluster->polledGlobal;
     }
     llvm::erase(running, nullptr);
+    if (options.sample && running.empty() && executed >= options.sample->instructions)
+      return;
 
     // If none has finished, they may be waiting for one that has not started.
     size_t more = running.size() < before ? 0 : 1 + (anyPolls ? before / 8 : 0);
@@ -119,6 +146,8 @@ llvm::Error Grid::run() {
   std::fesetenv(&environment);
   if (options.counters)
     *options.counters = countByLine(program, counts);
+  if (options.sample)
+    summarize(*options.sample);
   return fault ? llvm::make_error<KernelFault>(fault->kind, fault->text) : llvm::Error::success();
 }
 

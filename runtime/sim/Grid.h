@@ -18,6 +18,7 @@ constexpr unsigned simulatedMultiprocessors = 4;
 struct Region : ArrayExtent {
   uint64_t pointer = 0;   ///< What elements are counted from.
   bool mayChange = false; ///< If not, no access to it can race.
+  mutable std::array<uint64_t, 2> traffic = {}; ///< Bytes loaded and stored, if they are counted.
 
   bool holds(uint64_t address, uint64_t bytes) const {
     return address >= begin && address <= end && bytes <= end - address;
@@ -58,9 +59,12 @@ public:
 
 private:
   void addRegion(const ArrayExtent &array);
+  uint64_t clusterCount() const;
   void schedule();
+  void summarize(Sample &sample) const;
 
   unsigned residentClusters;
+  uint64_t started = 0; ///< Clusters.
   uint64_t nextInterruptCheck = 0;
   std::chrono::steady_clock::time_point lastInterruptCheck = std::chrono::steady_clock::now();
 };

@@ -185,9 +185,11 @@ bool MemoryRequest::touch(unsigned lane, const Place &place, uint64_t bytes, con
   if (!isGlobal && place.space != Space::Shared)
     return true;
   if (counters) {
-    if (isGlobal)
-      (isWrite(accessor.access.kind) ? counters->globalStoreBytes : counters->globalLoadBytes) +=
-          bytes;
+    if (isGlobal) {
+      bool stores = isWrite(accessor.access.kind);
+      (stores ? counters->globalStoreBytes : counters->globalLoadBytes) += bytes;
+      place.region->traffic[stores] += bytes;
+    }
     if (!accessor.asyncProxy)
       (isGlobal ? globalAccesses : sharedAccesses)
           .push_back({place.address, unsigned(bytes), lane});
