@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import DespinaError
-from . import compile, doctor, run
+from . import check, compile, doctor, run
 
-_COMMANDS = {"compile": compile, "doctor": doctor, "run": run}
+_COMMANDS = {"check": check, "compile": compile, "doctor": doctor, "run": run}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
