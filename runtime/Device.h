@@ -74,13 +74,14 @@ struct LineCounters {
   uint64_t sharedBankConflicts = 0; ///< Passes through the banks beyond the fewest possible.
 };
 
-/// Asks for only some of a launch's blocks to run, so that one of any size is soon counted. They are
-/// taken from all over the grid until they have used up a budget. Its results are then incomplete.
+/// Asks for only some of a launch's blocks to run, so that one of any size is soon counted. They
+/// are taken from all over the grid until they have used up a budget. Its results are then
+/// incomplete.
 struct Sample {
   uint64_t instructions = 0; ///< The budget. A block that overruns it many times is interrupted.
   double share = 1;          ///< Receives the part of the blocks that ran.
-  /// Receives the least traffic to memory that the whole launch could cause: the bytes that it loads
-  /// from each array and the bytes that it stores there, each up to the array's size.
+  /// Receives the least traffic to memory that the whole launch could cause: the bytes that it
+  /// loads from each array and the bytes that it stores there, each up to the array's size.
   uint64_t leastBytes = 0;
 };
 

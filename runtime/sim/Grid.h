@@ -16,8 +16,8 @@ constexpr unsigned simulatedMultiprocessors = 4;
 
 /// Host memory that the kernel may touch.
 struct Region : ArrayExtent {
-  uint64_t pointer = 0;   ///< What elements are counted from.
-  bool mayChange = false; ///< If not, no access to it can race.
+  uint64_t pointer = 0;                         ///< What elements are counted from.
+  bool mayChange = false;                       ///< If not, no access to it can race.
   mutable std::array<uint64_t, 2> traffic = {}; ///< Bytes loaded and stored, if they are counted.
 
   bool holds(uint64_t address, uint64_t bytes) const {
