@@ -176,7 +176,8 @@ bool MemoryRequest::checkRace(unsigned lane, const Place &place, uint64_t bytes,
   std::optional<Conflict> conflict = shadow.record(blockBase + place.address, bytes, accessor,
                                                    place.data, static_cast<const uint8_t *>(value));
   if (conflict)
-    reportRace(warp, lane, access, *conflict, describePlace(place, conflict->address - blockBase));
+    reportRace(warp, lane, accessor, *conflict,
+               describePlace(place, conflict->address - blockBase));
   return !conflict;
 }
 

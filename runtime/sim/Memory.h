@@ -31,6 +31,7 @@ public:
 
   /// The accesses are made by the copy engine or the tensor cores.
   void useAsyncProxy() { accessor.asyncProxy = true; }
+  void useReadOnlyCache() { accessor.readOnly = true; }
   /// They belong to an actor that is not a lane's own.
   void actAs(unsigned other);
   /// They are made for several lanes at once, which all know `clock`.

@@ -107,14 +107,16 @@ void reportOutOfBounds(Warp &warp, unsigned lane, AccessKind kind, uint64_t addr
 }
 
 /// What would have ordered `earlier` before a later access.
-static StringRef remedy(const Grid &grid, const Conflict &conflict, bool sameCluster) {
+static StringRef remedy(const Grid &grid, const Conflict &conflict, const Accessor &accessor) {
   const Access &earlier = conflict.earlier;
   unsigned actor = (earlier.row * warpSize) + firstLane(earlier.lanes);
-  if (!sameCluster)
+  if (conflict.isOver)
+    return accessor.readOnly ? "the two are ordered, but this load is through the read-only cache"
+                             : "the two are ordered, but no `fence.proxy.async` comes between them";
+  if (earlier.cluster != accessor.access.cluster)
     return "programs run in no order: give each its own elements, or use atomics or a lock whose "
            "scope is the GPU and which acquires and releases";
-  if (conflict.lacksOnlyFence)
-    return "the two are ordered, but no `fence.proxy.async` comes between them";
+
   if (actor >= grid.actors.mbarrier(0))
     return "that copy is not known to be done: wait on its mbarrier first";
   if (actor >= grid.actors.products(0))
@@ -128,8 +130,9 @@ static StringRef remedy(const Grid &grid, const Conflict &conflict, bool sameClu
   return "no barrier comes between the two";
 }
 
-void reportRace(Warp &warp, unsigned lane, const Access &access, const Conflict &conflict,
+void reportRace(Warp &warp, unsigned lane, const Accessor &accessor, const Conflict &conflict,
                 const Twine &place) {
+  const Access &access = accessor.access;
   const Grid &grid = warp.grid;
   const Access &earlier = conflict.earlier;
   unsigned earlierWarp = earlier.warp % grid.warpsPerBlock;
@@ -144,7 +147,7 @@ void reportRace(Warp &warp, unsigned lane, const Access &access, const Conflict 
   warp.fault(
       KernelFault::Kind::Race, lane,
       formatv("race on {0}: this {1} {2} {3} {4}{5}", place.str(), describeKind(access.kind),
-              conflict.lacksOnlyFence ? "may not see" : "is not ordered with",
+              conflict.isOver ? "may not see" : "is not ordered with",
               isAtomic(earlier.kind) ? "an" : "a", describeKind(earlier.kind),
               bothWrite ? " of another value" : ""),
       formatv("that {0} is by {1}, {2}, at {3}{4}\n{5}", describeKind(earlier.kind),
@@ -152,7 +155,7 @@ void reportRace(Warp &warp, unsigned lane, const Access &access, const Conflict 
               who, describeInstruction(grid.program, earlier.instruction),
               quoteSource(grid.program, grid.program.info[earlier.instruction]),
               sameStore ? "one store gives this place two values, and either may stay"
-                        : remedy(grid, conflict, sameCluster)));
+                        : remedy(grid, conflict, accessor)));
 }
 
 std::string describeWaits(const Cluster &cluster) {

@@ -26,7 +26,7 @@ void reportOutOfBounds(Warp &warp, unsigned lane, AccessKind kind, uint64_t addr
                        const Region *meant);
 
 /// Ends the launch with a fault for a race on `place`.
-void reportRace(Warp &warp, unsigned lane, const Access &access, const Conflict &conflict,
+void reportRace(Warp &warp, unsigned lane, const Accessor &accessor, const Conflict &conflict,
                 const llvm::Twine &place);
 
 /// Where each warp that has not exited is, and the state of the mbarriers.

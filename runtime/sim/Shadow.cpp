@@ -18,8 +18,11 @@ static LaneMask lanesOver(const Access &earlier, const Accessor &now) {
   return own | now.clock->known(earlier.row, earlier.lanes & ~own, earlier.time);
 }
 
-/// The same, but a thread's write reaches the asynchronous proxy only through a fence.
+/// The same, but a thread's write reaches the asynchronous proxy only through a fence, and may
+/// never reach the read-only cache.
 static LaneMask lanesVisible(const Access &earlier, const Accessor &now) {
+  if (now.readOnly)
+    return 0;
   unsigned fencedRows = now.actors.row(Role::FencedThread, 0);
   if (now.asyncProxy && earlier.kind == AccessKind::Write && earlier.row < fencedRows &&
       earlier.cluster == now.access.cluster)
@@ -83,7 +86,7 @@ static std::optional<Conflict> recordInCell(Accesses &cell, const Accessor &now,
   if (const Access *racing = racingWrite ? racingWrite : racingOther) {
     Conflict conflict{*racing};
     conflict.earlier.lanes &= ~lanesVisible(*racing, now);
-    conflict.lacksOnlyFence = lanesOver(conflict.earlier, now) == conflict.earlier.lanes;
+    conflict.isOver = lanesOver(conflict.earlier, now) == conflict.earlier.lanes;
     return conflict;
   }
 

@@ -38,12 +38,14 @@ struct Accessor {
   const ClusterClock *others = nullptr;
   LaneMask self = 0;       ///< The lane that executes it, whose own past is always over.
   bool asyncProxy = false; ///< Made by the copy engine or the tensor cores.
+  bool readOnly = false;   ///< Made through a cache that no write of this launch need reach.
 };
 
 struct Conflict {
   Access earlier;
   uint64_t address = 0;
-  bool lacksOnlyFence = false; ///< It is over, but no proxy fence has published it.
+  /// It is known to be over, and yet may not be seen: it lacks a proxy fence, or is behind a cache.
+  bool isOver = false;
 };
 
 class Shadow {

@@ -61,6 +61,12 @@ TEST_F(Simulation, EveryReaderIsRemembered) {
     @%p3 st.global.u32 [%x], 9;)");
 }
 
+TEST_F(Simulation, TheReadOnlyCacheDoesNotSeeStores) {
+  expectQuiet("st.global.u32 [%yt], %t; ld.global.nc.u32 %r0, [%xt]; ld.global.u32 %r0, [%yt];");
+  expectFault("st.global.u32 [%yt], %t; ld.global.nc.u32 %r0, [%yt];", Kind::Race,
+              "read-only cache");
+}
+
 TEST_F(Simulation, NeighbouringBytesDoNotRace) {
   expectQuiet("st.shared.u32 [%st], 0; bar.sync 0; add.u32 %r0, %s, %t; st.shared.u8 [%r0], %t;");
   expectFault("add.u32 %r0, %s, %t; st.shared.u8 [%r0], %t; ld.shared.u16 %r1, [%s];", Kind::Race,

@@ -18,6 +18,15 @@ TEST_F(Simulation, LanesLoopApartAndMeetAtAShuffle) {
     EXPECT_EQ(y(t ^ 1), (t * (t + 1) / 2) + (t % 2 * 10000));
 }
 
+TEST_F(Simulation, AJumpTableSendsEachLaneItsOwnWay) {
+  std::string jump = R"(
+    table: .branchtargets two, one, none; mov.u32 %r1, 0; brx.idx %r0, table;
+    two: add.u32 %r1, %r1, 10; one: add.u32 %r1, %r1, 1; none: st.global.u32 [%yt], %r1;)";
+  expectQuiet("rem.u32 %r0, %t, 3;" + jump);
+  EXPECT_EQ((std::array{y(33), y(34), y(35)}), (std::array{11U, 1U, 0U}));
+  expectFault("rem.u32 %r0, %t, 4;" + jump, Kind::IllegalInstruction, "past the end");
+}
+
 TEST_F(Simulation, ThreadsThatExitDoNotHoldUpABarrier) {
   threads = 96;
   expectQuiet(R"(

@@ -11,7 +11,7 @@ namespace despina::sim {
 inline void takeCacheHints(Decoder &d) {
   if (d.take("L2::cache_hint") && d.peek())
     d.source(Type::ofBits(64));
-  while (d.takeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "L1::no_allocate", "L2::64B",
+  while (d.takeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1::no_allocate", "L2::64B",
                       "L2::128B", "L2::256B"}) ||
          d.takePrefixed("L1::evict_") || d.takePrefixed("L2::evict_")) {
   }

@@ -16,6 +16,27 @@ static void decodeBranch(Decoder &d) {
   d.emit([=](Warp &warp, LaneMask lanes) { warp.branch(lanes, warp.grid.program.labels[label]); });
 }
 
+static void decodeJumpTable(Decoder &d) {
+  d.require("idx");
+  d.take("uni");
+  Register index = d.source(Type::ofBits(32));
+  std::vector<uint64_t> labels;
+  for (const Operand &target : d.next().elements) {
+    if (target.kind != Operand::Kind::Label)
+      d.fail("takes a list of `.branchtargets`");
+    labels.push_back(target.value);
+  }
+  d.emit([=](Warp &warp, LaneMask lanes) {
+    for (unsigned lane : Lanes(lanes))
+      if (warp.get(index, lane) >= labels.size())
+        return warp.fault(Fault::IllegalInstruction, lane,
+                          "the index is past the end of the jump table");
+    warp.jump(lanes, [&](unsigned lane) {
+      return warp.grid.program.labels[labels[warp.get(index, lane)]];
+    });
+  });
+}
+
 static void decodeExit(Decoder &d) {
   d.emit([](Warp &warp, LaneMask lanes) { warp.exit(lanes); });
 }
@@ -181,6 +202,7 @@ static void decodeSetRegisters(Decoder &d) {
 llvm::ArrayRef<Rule> controlRules() {
   static constexpr Rule rules[] = {
       {"bra", decodeBranch},
+      {"brx", decodeJumpTable},
       {"exit", decodeExit},
       {"call", decodeCall},
       {"ret", decodeReturn},

@@ -125,7 +125,31 @@ static void emitConversion(Decoder &d, const Conversion &conversion) {
   });
 }
 
+/// `cvt.pack.sat`: two clamped integers, below whatever fits of a third operand.
+static void decodePack(Decoder &d) {
+  d.require("sat");
+  Conversion narrow{d.takeType(), d.takeType()};
+  narrow.clamps = true;
+  unsigned bits = narrow.to.bits;
+  d.refuseUnless(!narrow.to.isFloat() && (bits == 8 || bits == 16) && narrow.from.isSigned() &&
+                 narrow.from.bits == 32);
+  auto pack = [=](uint32_t high, uint32_t low) -> uint32_t {
+    auto field = [&](uint32_t value) {
+      return extend(narrow.integerToInteger(value), Type::ofBits(bits));
+    };
+    return field(high) << bits | field(low);
+  };
+  if (bits == 16)
+    return lanewise(d, pack);
+  d.require("b32");
+  lanewise(d, [=](uint32_t high, uint32_t low, uint32_t rest) -> uint32_t {
+    return rest << 16 | pack(high, low);
+  });
+}
+
 static void decodeConvert(Decoder &d) {
+  if (d.take("pack"))
+    return decodePack(d);
   Conversion conversion{d.takeType(), d.takeType()};
   Type to = conversion.to, from = conversion.from;
   if (std::optional<unsigned> mode = d.takeOneOf({"rni", "rzi", "rmi", "rpi"})) {

@@ -95,6 +95,7 @@ static void decodeLoad(Decoder &d) {
   Vector results{type, d.results(count, type, Fit::OrWider)};
   const Operand &operand = d.next();
   Address address = d.address(operand, d.takeSpace());
+  bool readOnly = d.take("nc");
   takeCacheHints(d);
   if (address.space == Space::Param && !operand.elements.empty())
     for (auto [index, parameter] : llvm::enumerate(d.program.parameters))
@@ -105,6 +106,8 @@ static void decodeLoad(Decoder &d) {
     return emitAtomicLoad(d, results, address, *semantics);
   d.emit([=](Warp &warp, LaneMask lanes) {
     MemoryRequest request(warp, address.space, AccessKind::Read);
+    if (readOnly)
+      request.useReadOnlyCache();
     unsigned bytes = results.bytes();
     Vector::Bytes data = {};
     std::optional<uint64_t> previous;

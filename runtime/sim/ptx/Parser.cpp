@@ -2,10 +2,8 @@
 
 #include "runtime/sim/Provenance.h"
 #include "runtime/sim/ptx/Decoder.h"
-#include "runtime/sim/ptx/Lexer.h"
-#include "runtime/sim/ptx/Scopes.h"
+#include "runtime/sim/ptx/OperandParser.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 namespace despina::sim {
@@ -26,27 +24,13 @@ struct Declarator {
   uint64_t elements = 1;
 };
 
-/// After an error the parser sees only the end of the text, so every loop ends.
-class Parser {
+class Parser : OperandParser {
 public:
-  Parser(StringRef ptx, const KernelInfo &kernel)
-      : kernel(kernel), lexer(ptx), token(lexer.next()) {}
+  Parser(StringRef ptx, const KernelInfo &kernel) : OperandParser(ptx), kernel(kernel) {}
 
   llvm::Expected<Program> parseModule();
 
 private:
-  bool atEnd() const { return token.kind == Token::Kind::End; }
-  StringRef advance() { return std::exchange(token, atEnd() ? token : lexer.next()).text; }
-  bool accept(StringRef text) { return token.text == text && !advance().empty(); }
-  void fail(const Twine &message) { failAt(token.line, message); }
-  void failAt(unsigned line, const Twine &message);
-  void expected(const Twine &what);
-  void expect(StringRef text);
-  StringRef expect(Token::Kind kind, StringRef what);
-  uint64_t parseInteger();
-  void skipLine(unsigned line);
-  void skipPastBraces();
-
   void parseTopLevel();
   void parseFile();
   Declarator parseDeclarator();
@@ -61,19 +45,11 @@ private:
   void parseBody();
   void closeScope();
   void parseStatement();
+  void parseLabelled(StringRef name);
   void parseInstruction(Statement &statement);
   void decode(Statement &statement);
-  Operand parseOperand(unsigned depth = 0);
-  Operand parseNumber(bool negative);
-  Operand parseName();
 
   const KernelInfo &kernel;
-  Lexer lexer;
-  Token token;
-  std::string error;
-  Program program;
-  RegisterFile registers{program};
-  Scopes scopes{program, registers};
   llvm::StringMap<Function> functions;
   Function *parent = nullptr;
   SourceLocation location;
@@ -81,50 +57,6 @@ private:
 };
 
 } // namespace
-
-void Parser::failAt(unsigned line, const Twine &message) {
-  if (error.empty())
-    error = ("line " + Twine(line) + " of the PTX: " + message).str();
-  token = {Token::Kind::End, "", line};
-}
-
-void Parser::expected(const Twine &what) {
-  fail("expected " + what + ", found " + (atEnd() ? "the end" : "`" + token.text.str() + "`"));
-}
-
-void Parser::expect(StringRef text) {
-  if (!accept(text))
-    expected("`" + text + "`");
-}
-
-StringRef Parser::expect(Token::Kind kind, StringRef what) {
-  if (token.kind != kind)
-    expected(what);
-  return advance();
-}
-
-uint64_t Parser::parseInteger() {
-  uint64_t value = 0;
-  if (token.kind != Token::Kind::Number || token.text.rtrim('U').getAsInteger(0, value))
-    expected("an integer");
-  advance();
-  return value;
-}
-
-void Parser::skipLine(unsigned line) {
-  while (!atEnd() && token.line == line)
-    advance();
-}
-
-void Parser::skipPastBraces() {
-  for (int depth = 0; !atEnd();) {
-    StringRef text = advance();
-    depth += int(text == "{") - int(text == "}");
-    if (depth <= 0 && (text == "}" || text == ";"))
-      return;
-  }
-  expected("`}`");
-}
 
 //===-- Declarations --------------------------------------------------------------------------===//
 
@@ -428,6 +360,22 @@ void Parser::parseStatement() {
     fail("the kernel has too many registers");
 }
 
+/// After `name:`, which labels the next instruction or a jump table.
+void Parser::parseLabelled(StringRef name) {
+  if (!accept(".branchtargets")) {
+    if (!scopes.defineLabel(name))
+      fail("the label `" + name + "` is defined twice");
+    return;
+  }
+  Operand table;
+  table.kind = Operand::Kind::List;
+  do
+    table.elements.push_back(parseLabel());
+  while (accept(","));
+  expect(";");
+  scopes.declare(name, table);
+}
+
 void Parser::parseInstruction(Statement &statement) {
   if (accept("@")) {
     Operand guard = parseOperand();
@@ -436,17 +384,12 @@ void Parser::parseInstruction(Statement &statement) {
     statement.guard = guard.place;
   }
   statement.name = expect(Token::Kind::Name, "an instruction");
-  if (!statement.guard && accept(":")) {
-    if (!scopes.defineLabel(statement.name))
-      fail("the label `" + statement.name + "` is defined twice");
-    return;
-  }
+  if (!statement.guard && accept(":"))
+    return parseLabelled(statement.name);
   while (token.kind == Token::Kind::Directive)
     statement.modifiers.push_back(advance().drop_front());
   if (statement.name == "bra") {
-    Operand &target = statement.operands.emplace_back();
-    target.kind = Operand::Kind::Label;
-    target.value = scopes.useLabel(expect(Token::Kind::Name, "a label"));
+    statement.operands.push_back(parseLabel());
   } else if (token.text != ";") {
     bool followsBar = false;
     do {
@@ -466,84 +409,6 @@ void Parser::decode(Statement &statement) {
   statement.parent = parent;
   if (llvm::Error problem = decodeStatement(statement, program, registers))
     failAt(statement.ptxLine, llvm::toString(std::move(problem)));
-}
-
-Operand Parser::parseNumber(bool negative) {
-  Operand operand;
-  operand.text = token.text;
-  StringRef digits = token.text;
-  double decimal = 0;
-  if (digits.consume_front_insensitive("0f") || digits.consume_front_insensitive("0d")) {
-    bool single = llvm::toLower(token.text[1]) == 'f';
-    operand.kind = single ? Operand::Kind::Single : Operand::Kind::Double;
-    if (digits.getAsInteger(16, operand.value))
-      expected("a number");
-    operand.value ^= negative ? (single ? formatF32 : formatF64).signBit() : 0;
-    advance();
-  } else if (!digits.starts_with_insensitive("0x") &&
-             digits.find_first_of(".eE") != StringRef::npos && llvm::to_float(digits, decimal)) {
-    operand.kind = Operand::Kind::Double;
-    operand.value = std::bit_cast<uint64_t>(negative ? -decimal : decimal);
-    advance();
-  } else {
-    operand.kind = Operand::Kind::Integer;
-    operand.value = negative ? -parseInteger() : parseInteger();
-  }
-  return operand;
-}
-
-Operand Parser::parseName() {
-  StringRef text = expect(Token::Kind::Name, "an operand");
-  std::string name = text.str();
-  if (token.kind == Token::Kind::Directive)
-    name += advance();
-  std::optional<Operand> operand = scopes.lookup(name);
-  if (!operand && llvm::is_contained({"%clock", "%clock64", "%globaltimer"}, name)) {
-    operand.emplace().kind = Operand::Kind::Timer;
-  } else if (!operand && name != "_") {
-    fail("the simulator does not know the name `" + name + "`");
-  }
-  Operand result = operand.value_or(Operand());
-  result.text = text;
-  return result;
-}
-
-Operand Parser::parseOperand(unsigned depth) {
-  Operand operand;
-  operand.text = token.text;
-  if (depth > 2) {
-    expected("a register or a number");
-  } else if (accept("{") || accept("(")) {
-    operand.kind = Operand::Kind::List;
-    StringRef closer = operand.text == "{" ? "}" : ")";
-    if (token.text != closer) {
-      do
-        operand.elements.push_back(parseOperand(depth + 1));
-      while (accept(","));
-    }
-    expect(closer);
-  } else if (accept("[")) {
-    operand.kind = Operand::Kind::Address;
-    operand.elements.push_back(parseOperand(depth + 1));
-    while (accept("+") || token.text == "-")
-      operand.value += accept("-") ? -parseInteger() : parseInteger();
-    while (accept(","))
-      operand.elements.push_back(parseOperand(depth + 1));
-    expect("]");
-  } else if (token.kind == Token::Kind::String) {
-    operand.kind = Operand::Kind::String;
-    advance();
-  } else if (accept("!")) {
-    operand = parseName();
-    operand.place.negated = true;
-  } else if (bool negative = accept("-"); negative || token.kind == Token::Kind::Number) {
-    operand = parseNumber(negative);
-  } else {
-    operand = parseName();
-    while (operand.kind == Operand::Kind::Variable && accept("+"))
-      operand.value += accept("-") ? -parseInteger() : parseInteger();
-  }
-  return operand;
 }
 
 llvm::Expected<Program> parseProgram(StringRef ptx, const KernelInfo &kernel) {

@@ -1,5 +1,5 @@
-// Reads a PTX module: its declarations, scopes and operands. Each instruction goes straight to the
-// decoder, so there is no syntax tree.
+// Reads a PTX module: its declarations, scopes and statements. Each instruction goes straight to
+// the decoder, so there is no syntax tree.
 
 #pragma once
 
