@@ -45,6 +45,7 @@ static constexpr std::pair<StringLiteral, bool KernelOptions::*> kFlags[] = {
     {"tile.debug", &KernelOptions::debug},
     {"tile.wide_offsets", &KernelOptions::wideOffsets},
     {"tile.flat_grid", &KernelOptions::flatGrid},
+    {"tile.single_wave", &KernelOptions::singleWave},
     {"tile.speculate", &KernelOptions::speculate},
 };
 

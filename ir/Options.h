@@ -41,6 +41,7 @@ struct KernelOptions {
   bool debug = false;       ///< Whether the GPU checks device assertions.
   bool wideOffsets = false; ///< Whether some array has more than 2^31 elements.
   bool flatGrid = false;    ///< Whether the grid is too large for the hardware's y or z axis.
+  bool singleWave = false;  ///< Whether the GPU has a multiprocessor for every program.
   bool speculate = true;    ///< Whether the kernel may make requirements of its launch.
   /// Optional passes to leave out, by the names that despina-opt gives them.
   std::vector<std::string> disabled;

@@ -114,6 +114,10 @@ std::shared_ptr<const CompiledKernel> Kernel::Family::choose(const Call &call,
       call.arguments, members.empty() ? ArrayRef<ArgumentInfo>()
                                       : ArrayRef(members.front().second->artifact.info.arguments));
   choice.flatGrid = std::max(call.grid[1], call.grid[2]) > maxHardwareExtent;
+  choice.singleWave =
+      singleWavePrograms &&
+      llvm::all_of(call.grid, [&](uint64_t extent) { return extent <= singleWavePrograms; }) &&
+      call.grid[0] * call.grid[1] * call.grid[2] <= singleWavePrograms;
   for (bool speculate : {true, false}) {
     choice.speculate = speculate;
     auto member = find_if(members, [&](const auto &member) { return member.first == choice; });
@@ -155,12 +159,17 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
   lock.unlock();
   // Threads that want the same code wait for the first; other keys compile meanwhile.
   std::scoped_lock turn(family->compiling);
+  if (family->members.empty()) {
+    std::scoped_lock publishing(mutex);
+    family->singleWavePrograms = destination->device.properties().multiprocessors;
+  }
   while (true) {
     Choice choice;
     if (std::shared_ptr<const CompiledKernel> code = family->choose(call, choice))
       return code;
     describeArguments(call.arguments, choice.aliasGroups, parameters);
     options->flatGrid = choice.flatGrid;
+    options->singleWave = choice.singleWave;
     options->speculate = choice.speculate;
     Compilation compilation(source, settings->verify);
     if (Error error = compilation.translate(parameters, *options))
@@ -173,9 +182,14 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
       return make_error<InternalError>("the kernel's parameters do not match the call's arguments",
                                        compilation.program().text);
     // A first member had to take every array as written. Its groups then cover the real ones.
-    if (family->members.empty())
-      choice.aliasGroups = findAliasGroups(call.arguments, arguments);
     std::scoped_lock publishing(mutex);
+    if (family->members.empty()) {
+      choice.aliasGroups = findAliasGroups(call.arguments, arguments);
+      if ((*code)->artifact.info.threads == options->numWarps * 32) {
+        family->singleWavePrograms = 0;
+        choice.singleWave = false;
+      }
+    }
     family->members.emplace_back(std::move(choice), std::move(*code));
   }
 }

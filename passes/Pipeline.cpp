@@ -47,7 +47,8 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createDeadCode());
   always(createCSEPass());
   optional(createCopyEngine());
-  optional(createPersist());
+  if (!options.singleWave)
+    optional(createPersist());
   optional(createDivideByInvariants());
   always(createSpecializeWarps());
   always(createDeadCode());

@@ -48,6 +48,7 @@ cl::list<std::string> disabled("disable", cl::desc("Passes to leave out"), cl::C
                                ours);
 cl::opt<bool> wideOffsets("wide-offsets", cl::desc("An array is past 2^31 elements"), ours);
 cl::opt<bool> flatGrid("flat-grid", cl::desc("The grid is past the hardware's limits"), ours);
+cl::opt<bool> singleWave("single-wave", cl::desc("Each program has a multiprocessor"), ours);
 cl::opt<bool> noSpeculation("no-speculation", cl::desc("Require nothing of the launch"), ours);
 cl::opt<bool> tf32("tf32", cl::desc("A float32 dot is tf32 by default"), ours);
 cl::opt<bool> checkAssertions("check-assertions", cl::desc("The GPU checks assertions"), ours);
@@ -65,6 +66,7 @@ KernelOptions applyFlags(KernelOptions options) {
   llvm::append_range(options.disabled, disabled);
   options.wideOffsets |= wideOffsets;
   options.flatGrid |= flatGrid;
+  options.singleWave |= singleWave;
   options.speculate &= !noSpeculation;
   options.tf32ByDefault |= tf32;
   options.debug |= checkAssertions;

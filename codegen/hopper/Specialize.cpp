@@ -29,7 +29,8 @@ struct RegisterShares {
 
 void emitSpecialize(Emitter &e, SpecializeOp op) {
   unsigned groups = e.tileThreads() / kGroupThreads;
-  RegisterShares shares(groups, groups == 1 && e.info().sharedBytes <= kHalfSharedBytes ? 2 : 1);
+  bool inPairs = groups == 1 && !e.options().singleWave && e.info().sharedBytes <= kHalfSharedBytes;
+  RegisterShares shares(groups, inPairs ? 2 : 1);
   e.info().threads += kGroupThreads;
   if (shares.needsTrading())
     e.setEntryAttribute("nvvm.maxnreg", std::to_string(shares.atLaunch));

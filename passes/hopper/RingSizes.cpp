@@ -52,7 +52,8 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
 
   // One warpgroup cannot keep the tensor cores busy by itself, so it leaves room for a second
   // block.
-  if (options.numWarps == 4 && options.isEnabled("share-multiprocessors") && fill(kHalfSharedBytes))
+  if (options.numWarps == 4 && !options.singleWave && options.isEnabled("share-multiprocessors") &&
+      fill(kHalfSharedBytes))
     return success();
   fill(options.target.maxSharedBytes());
   return success(total() <= options.target.maxSharedBytes());

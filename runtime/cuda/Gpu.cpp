@@ -56,10 +56,10 @@ public:
       : gpu(gpu), name(info.sourceName), threads(info.threads), sharedBytes(info.sharedBytes),
         cubin(std::move(cubin)) {}
 
-  CUresult load(const KernelInfo &info) {
+  CUresult load(StringRef ptx, const KernelInfo &info) {
     const Driver &driver = gpu.driver;
     CUmodule module = nullptr;
-    DESPINA_TRY(driver.cuModuleLoadData(&module, cubin.data()));
+    DESPINA_TRY(driver.cuModuleLoadData(&module, (cubin.empty() ? ptx.str() : cubin).c_str()));
     DESPINA_TRY(driver.cuModuleGetFunction(&function, module, info.entry.c_str()));
     DESPINA_TRY(driver.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                           static_cast<int>(sharedBytes)));
@@ -240,11 +240,14 @@ Expected<std::string> Gpu::assemble(StringRef ptx, const KernelInfo &info) const
 Expected<std::unique_ptr<LoadedKernel>> Gpu::load(StringRef ptx, const KernelInfo &info,
                                                   StringRef binary) {
   RelaxedCapture relaxed(driver);
-  Expected<std::string> cubin = binary.empty() ? assemble(ptx, info) : binary.str();
+  // The linker is the driver's only way to a cubin, but it ignores `setmaxnreg`. Such a kernel is
+  // loaded as PTX, and only the driver's own cache keeps its machine code.
+  bool linkable = !ptx.contains("\tsetmaxnreg.");
+  Expected<std::string> cubin = binary.empty() && linkable ? assemble(ptx, info) : binary.str();
   if (!cubin)
     return cubin.takeError();
   auto function = std::make_unique<Function>(*this, info, std::move(*cubin));
-  if (Error error = run("load " + info.sourceName, [&] { return function->load(info); }))
+  if (Error error = run("load " + info.sourceName, [&] { return function->load(ptx, info); }))
     return error;
   return function;
 }

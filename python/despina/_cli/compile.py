@@ -65,12 +65,12 @@ def _assemble(kernel: Standalone, variant: int) -> bytes:
             if subprocess.run(command, cwd=folder, check=False).returncode != 0:
                 raise DespinaError(f"{ptxas} refused the kernel")
             return Path(folder, "kernel.cubin").read_bytes()
-    ordinal = default_device()[0]
+    ordinal, needs = default_device()[0], f"ptxas or an {kernel.arch} GPU"
     if ordinal != HOST and kernel.arch.rstrip("a") == f"sm_{Gpu.get(ordinal).capability}":
-        return kernel.assemble(Gpu.get(ordinal), variant)
-    raise DespinaError(
-        f"a cubin needs ptxas or an {kernel.arch} GPU; `pip install nvidia-cuda-nvcc` gives ptxas"
-    )
+        if cubin := kernel.assemble(Gpu.get(ordinal), variant):
+            return cubin
+        needs = "ptxas for a kernel with a producer warp"
+    raise DespinaError(f"a cubin needs {needs}; `pip install nvidia-cuda-nvcc` gives ptxas")
 
 
 def _write(path: Path, contents: bytes, source: Path) -> None:

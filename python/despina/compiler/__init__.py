@@ -87,7 +87,7 @@ class CompiledKernel:
 
     def __init__(self, code: Code) -> None:
         self.metadata = Metadata(**code.describe())
-        self.asm = _Stages(code, has_binary=not self.metadata.simulated)
+        self.asm = _Stages(code, has_binary=bool(code.cubin()))
         self.name = self.metadata.name
         self.hash = self.metadata.hash
         self.n_regs = self.metadata.registers
