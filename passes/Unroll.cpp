@@ -52,9 +52,11 @@ static void unroll(scf::ForOp loop, int64_t factor) {
 
 LogicalResult runUnroll(ModuleOp module) {
   module.walk([](scf::ForOp loop) {
-    auto wish = dyn_cast_or_null<IntegerAttr>(loop->removeAttr(attr::kUnroll));
+    auto wish = loop->getAttrOfType<IntegerAttr>(attr::kUnroll);
     if (!wish || loop.getUnsignedCmp())
       return;
+    // What is left tells LLVM not to unroll any further.
+    loop->setAttr(attr::kUnroll, IntegerAttr::get(wish.getType(), 1));
     int64_t size = 0;
     loop.walk([&](Operation *) { ++size; });
     int64_t factor = std::min(wish.getInt(), kMaxUnrolledOps / size);

@@ -261,6 +261,8 @@ Values Sweep::along(unsigned axis, const Window &outer, ValueRange carried, Body
 
   auto visit = [&](Value piece, bool mayOverhang, WindowFacts facts, ValueRange values,
                    Value isFirst) {
+    // The loops keep enough loads in flight as they are. Running ahead would only cost registers.
+    builder.getBlock()->getParentOp()->setAttr(attr::kNumStages, builder.getI32IntegerAttr(1));
     Span span = Span::from(builder, startOf(piece), size, extent, mayOverhang && shift,
                            mayOverhang && extent % size != 0);
     facts.aligned = aligned;

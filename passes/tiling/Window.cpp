@@ -1,5 +1,7 @@
 #include "passes/tiling/Window.h"
 
+#include "ir/Options.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 
 using namespace mlir;
@@ -22,6 +24,7 @@ Values emitLoop(Builder &builder, Value lower, Value upper, int64_t step, ValueR
       getConstantIntValue(lower) >= getConstantIntValue(upper))
     return carried;
   auto loop = scf::ForOp::create(builder, lower, upper, i32(builder, step), carried);
+  loop->setAttr(attr::kUnroll, builder.getI32IntegerAttr(1));
   OpBuilder::InsertionGuard guard(builder);
   loop.getBody()->clear();
   builder.setInsertionPointToStart(loop.getBody());
