@@ -13,6 +13,7 @@ namespace despina {
 #define GEN_PASS_DEF_BOUNDDIVISIONS
 #define GEN_PASS_DEF_DIVIDEBYINVARIANTS
 #define GEN_PASS_DEF_TILELARGE
+#define GEN_PASS_DEF_ADDWARPS
 
 // Dots, pipelines and layouts.
 #define GEN_PASS_DEF_SPLITDOTS
@@ -60,6 +61,7 @@ DESPINA_PASS(Unroll)
 DESPINA_PASS(BoundDivisions)
 DESPINA_PASS(DivideByInvariants)
 DESPINA_PASS(TileLarge)
+DESPINA_PASS(AddWarps)
 
 // Dots, pipelines and layouts.
 DESPINA_PASS(SplitDots)

@@ -82,6 +82,15 @@ def BoundDivisions : TilePass<"bound-divisions"> {
   }];
 }
 
+def AddWarps : TilePass<"add-warps"> {
+  let summary = "Gives 32 warps to a kernel whose tiles are too large for those it asked for";
+  let description = [{
+    A row of 32,768 elements then fits in registers, and the loops that `tile-large` makes for a
+    longer one find it in the cache when they read it again. Kernels with dots, impure assembly or
+    a limit on registers keep their warps.
+  }];
+}
+
 def TileLarge : TilePass<"tile-large"> {
   let summary = "Turns tiles that do not fit in registers into loops over pieces";
   let description = [{

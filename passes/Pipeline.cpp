@@ -10,7 +10,7 @@ using namespace despina;
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
       "advance-pointers", "bulk-stores",     "copy-engine",           "fuse",
-      "tile-large",       "hoist",           "merge-reductions",      "multicast",
+      "add-warps", "tile-large",       "hoist",           "merge-reductions",      "multicast",
       "overlap-dots",     "overlap-fetches", "park-operands",         "persist",
       "pipeline-loads",   "rotate-dots",     "share-multiprocessors", "take-turns",
       "warpgroups",
@@ -35,6 +35,7 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   if (options.flatGrid)
     always(createFlattenGrid());
   always(createSimplify());
+  optional(createAddWarps());
   optional(createTileLarge());
   always(createSimplify());
   always(createSplitDots());

@@ -12,10 +12,9 @@ namespace despina::tiling {
 /// Elements for each thread in a piece of a dot's result.
 constexpr int64_t kDotElements = 64;
 
-/// Elements for each thread in one trip of an interior loop. Two blocks of 16 warps, which is what
-/// keeps their rows in the H100's caches, need four 16-byte loads a thread to reach its bandwidth.
-/// Smaller blocks have more neighbours to overlap with, and larger ones fewer registers.
-static int64_t interiorElements(int64_t threads) { return threads == 512 ? 32 : 16; }
+/// Elements for each thread in one trip of an interior loop. That is enough loads in flight for the
+/// H100's bandwidth, in few enough registers for two blocks of 32 warps to share an SM.
+constexpr int64_t kInteriorElements = 16;
 
 static Value pointersOf(Operation *access) { return access->getOperand(0); }
 
@@ -242,7 +241,7 @@ Values Sweep::along(unsigned axis, const Window &outer, ValueRange carried, Body
 
   // Loops count pieces. The first `lead` belong to the edge, which takes them last to first.
   int64_t lead = int64_t(bool(shift)) + int64_t(wishes.startsFull);
-  int64_t group = std::max<int64_t>(1, interiorElements(context.capacity.threads) *
+  int64_t group = std::max<int64_t>(1, kInteriorElements *
                                            context.capacity.threads / llvm::product_of(sizes));
   auto piecesBelow = [&](Value coordinate, int64_t rounding) {
     coordinate = apply<arith::AddIOp>(builder, coordinate, rounding);

@@ -3,9 +3,13 @@
 # RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 16384" --passes simplify,tile-large | FileCheck %s --check-prefix WHOLE
 # RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 128, 256, 64" --num-warps 8 --passes simplify,tile-large | FileCheck %s --check-prefix WHOLE
 # RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 64, 64, 4096" --passes simplify,tile-large,simplify | FileCheck %s --check-prefix LONG
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 32768" --passes add-warps,tile-large | FileCheck %s --check-prefixes MORE,WHOLE
+# RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 64, 64, 4096" --passes add-warps | FileCheck %s --check-prefix SAME
 import despina
 import despina.language as tl
 
+# MORE: tile.num_warps = 32
+# SAME-NOT: tile.num_warps
 # WHOLE-NOT: scf.for
 
 

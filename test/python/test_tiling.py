@@ -13,6 +13,11 @@ rng = np.random.default_rng(0)
 FILLER = 77
 
 
+@pytest.fixture(autouse=True)
+def keep_warps(monkeypatch):
+    monkeypatch.setenv("DESPINA_DISABLE", "add-warps")
+
+
 def integers(*shape, low=-3, high=3, dtype=np.float32):
     return rng.integers(low, high + 1, shape).astype(dtype)
 
@@ -57,13 +62,14 @@ def test_code_does_not_grow_with_the_tile(device):
 def test_tiled_and_whole_agree(device, monkeypatch):
     x = integers(2, 5001)
     results = []
-    for disabled in ("", "tile-large"):
+    for disabled in ("", "add-warps", "add-warps,tile-large"):
         monkeypatch.setenv("DESPINA_DISABLE", disabled)
         out = device.put(blank(2, 5001))
         compiled = softmax[(2,)](device.put(x), out, 5001, 5001, num_warps=1)
-        assert ("scf.for" in compiled.asm["scheduled"]) != bool(disabled)
+        assert ("scf.for" in compiled.asm["scheduled"]) == (disabled == "add-warps")
+        assert compiled.metadata.num_warps == (1 if disabled else 32)
         results.append(device.get(out))
-    np.testing.assert_allclose(*results, rtol=1e-5)
+    np.testing.assert_allclose(results[1:], [results[0]] * 2, rtol=1e-5)
 
 
 @despina.jit(do_not_specialize=["n"])
