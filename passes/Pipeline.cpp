@@ -9,10 +9,26 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
-      "advance-pointers", "bulk-stores",     "copy-engine",           "fuse",
-      "add-warps", "tile-large",       "hoist",           "merge-reductions",      "multicast",
-      "overlap-dots",     "overlap-fetches", "park-operands",         "persist",
-      "pipeline-loads",   "rotate-dots",     "share-multiprocessors", "take-turns",
+      "advance-pointers",
+      "bulk-stores",
+      "copy-engine",
+      "fuse",
+      "add-warps",
+      "tile-large",
+      "unroll",
+      "bound-divisions",
+      "divide-by-invariants",
+      "hoist",
+      "merge-reductions",
+      "multicast",
+      "overlap-dots",
+      "overlap-fetches",
+      "park-operands",
+      "persist",
+      "pipeline-loads",
+      "rotate-dots",
+      "share-multiprocessors",
+      "take-turns",
       "warpgroups",
   };
   return kNames;

@@ -20,14 +20,16 @@ LogicalResult runAddWarps(ModuleOp module) {
   Operation *large = nullptr;
   // Tensor-core kernels are tuned with their warps, and assembly may count on them.
   WalkResult search = kernel.walk([&](Operation *op) {
-    if (!large && llvm::any_of(op->getResults(), [&](Value tile) { return capacity.isLarge(tile); }))
+    if (!large &&
+        llvm::any_of(op->getResults(), [&](Value tile) { return capacity.isLarge(tile); }))
       large = op;
     bool needsItsWarps = isa<DotOp>(op) || (isa<InlineAsmOp>(op) && !isMemoryEffectFree(op));
     return needsItsWarps ? WalkResult::interrupt() : WalkResult::advance();
   });
   if (!large || search.wasInterrupted() || options.maxRegisters || options.numWarps == kMostWarps)
     return success();
-  remark(large) << "runs on " << kMostWarps << " warps, as this tile is too large for " << options.numWarps;
+  remark(large) << "runs on " << kMostWarps << " warps, as this tile is too large for "
+                << options.numWarps;
   options.numWarps = kMostWarps;
   options.attachTo(module);
   return success();

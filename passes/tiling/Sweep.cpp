@@ -241,8 +241,8 @@ Values Sweep::along(unsigned axis, const Window &outer, ValueRange carried, Body
 
   // Loops count pieces. The first `lead` belong to the edge, which takes them last to first.
   int64_t lead = int64_t(bool(shift)) + int64_t(wishes.startsFull);
-  int64_t group = std::max<int64_t>(1, kInteriorElements *
-                                           context.capacity.threads / llvm::product_of(sizes));
+  int64_t group =
+      std::max<int64_t>(1, kInteriorElements * context.capacity.threads / llvm::product_of(sizes));
   auto piecesBelow = [&](Value coordinate, int64_t rounding) {
     coordinate = apply<arith::AddIOp>(builder, coordinate, rounding);
     return apply<arith::DivUIOp>(

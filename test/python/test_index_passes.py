@@ -103,3 +103,36 @@ def test_wrapped_addresses_of_either_sign(device, start):
     x, out = np.arange(128, dtype=np.float32), device.put(np.zeros(512, np.float32))
     kernel[(1,)](device.put(x), out, start, 48)
     np.testing.assert_array_equal(device.get(out), x[64 + toward_zero(start + np.arange(512), 48)[1]])
+
+
+@despina.jit
+def mark_rows(x, seen, pitch, n):
+    start = (tl.program_id(0) + 1) * pitch
+    at = start + tl.arange(0, 32)
+    for trip in range(2):
+        tl.store(x + at, at // pitch + trip, mask=at < n)
+        at += 32
+    tl.store(seen + tl.program_id(0), start)
+
+
+def test_offsets_past_two_billion_elements():
+    """The pages of the array that are not touched cost nothing."""
+    pitch = 2**30 + 64
+    x, seen = np.zeros(2 * pitch + 40, np.int8), np.zeros(2, np.int64)
+    with despina.simulation(check_races=False):
+        mark_rows[(2,)](x, seen, pitch, x.size)
+    np.testing.assert_array_equal(x[pitch - 1 : pitch + 65], [0] + [1] * 32 + [2] * 32 + [0])
+    np.testing.assert_array_equal(x[2 * pitch - 1 :], [0] + [2] * 32 + [3] * 8)
+    np.testing.assert_array_equal(seen, [pitch, 2 * pitch - 2**32])
+
+
+def test_a_grid_past_the_hardware_limits(device):
+    @despina.jit
+    def kernel(out):
+        if tl.program_id(1) >= 65534:
+            at = (tl.program_id(1) - 65534) * 2 + tl.program_id(0)
+            tl.store(out + at, tl.program_id(1) * 10 + tl.program_id(0) + tl.program_id(2))
+
+    out = device.put(np.zeros(6, np.int32))
+    kernel[(2, 65537)](out, num_warps=1)
+    np.testing.assert_array_equal(device.get(out), [655340, 655341, 655350, 655351, 655360, 655361])

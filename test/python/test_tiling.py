@@ -67,7 +67,7 @@ def test_tiled_and_whole_agree(device, monkeypatch):
         out = device.put(blank(2, 5001))
         compiled = softmax[(2,)](device.put(x), out, 5001, 5001, num_warps=1)
         assert ("scf.for" in compiled.asm["scheduled"]) == (disabled == "add-warps")
-        assert compiled.metadata.num_warps == (1 if disabled else 32)
+        assert ("tile.num_warps = 32" in compiled.asm["scheduled"]) == (disabled == "")
         results.append(device.get(out))
     np.testing.assert_allclose(results[1:], [results[0]] * 2, rtol=1e-5)
 
