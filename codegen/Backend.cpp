@@ -4,6 +4,8 @@
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/MachineRegisterInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -35,11 +37,38 @@ const Target &nvptx(const Triple &triple) {
     LLVMInitializeNVPTXAsmPrinter();
     // Shared addresses of 32 bits. LLVM has no other way to ask for them.
     cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "", "true");
+    // This rule of the register coalescer visits every use of a value for each copy of it.
+    cl::getRegisteredOptions()["terminal-rule"]->addOccurrence(0, "", "false");
     std::string ignored;
     return TargetRegistry::lookupTarget(triple, ignored);
   }();
   return *target;
 }
+
+/// Removes the copies that instruction selection puts before each operand of inline PTX. The
+/// register coalescer would, but it renames every use of the source for each copy, which takes
+/// quadratic time when one mask or constant serves a whole kernel.
+class ForwardCopies : public MachineFunctionPass {
+public:
+  static inline char id = 0;
+  ForwardCopies() : MachineFunctionPass(id) {}
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    MachineRegisterInfo &registers = function.getRegInfo();
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &copy : make_early_inc_range(block)) {
+        if (!copy.isFullCopy())
+          continue;
+        Register to = copy.getOperand(0).getReg(), from = copy.getOperand(1).getReg();
+        if (!to.isVirtual() || !from.isVirtual() ||
+            registers.getRegClass(to) != registers.getRegClass(from))
+          continue;
+        copy.eraseFromParent();
+        registers.replaceRegWith(to, from);
+      }
+    return true;
+  }
+};
 
 /// LLVM's code generator, without the passes whose work the emitter or ptxas does.
 class LeanPassManager : public legacy::PassManager {
@@ -56,6 +85,8 @@ public:
         "machine-sink", "early-machinelicm", "machine-cse", "machine-scheduler", "stack-coloring",
         "early-tailduplication", "peephole-opt"};
     const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+    if (info && info->getPassArgument() == "opt-phis")
+      legacy::PassManager::add(new ForwardCopies);
     if (info && is_contained(kLeftOut, info->getPassArgument()))
       delete pass;
     else

@@ -156,6 +156,11 @@ def _dot(a, b, acc=None, input_precision=None):
     if x_error.any() or y_error.any():
         inherited = x_error @ (y_size + y_error) + x_size @ y_error
         inherited = inherited + unless(np.isfinite(product) | (spoiled == 0))
+    # Tensor cores align products by their exponent fields, so a subnormal counts as the least normal.
+    x_size, y_size = (
+        np.maximum(size, (size + tile.bound > 0) * 2.0 ** (tile.dtype.least_exponent - 1))
+        for size, tile in ((x_size, a), (y_size, b))
+    )
     magnitude, unit = x_size @ y_size, grain(x) * grain(y)
     # Tensor cores truncate, which costs a bit; Hopper's keep only 14 bits of a sum of fp8 products.
     precision = 13 if a.dtype.is_fp8 else dtype.precision - 1

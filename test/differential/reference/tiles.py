@@ -76,7 +76,12 @@ class Tile:
         if dtype.is_fp8 and self.dtype is not float32:
             return self.to(float32).to(dtype)
         if dtype.is_float:
-            return rounded(dtype, self.value.astype(np.float64), self.error)
+            value = self.value
+            if self.dtype in (dtypes.int64, dtypes.uint64) and dtype is not float64:
+                # One bit stands for all that float64 would drop, or a near tie would round twice.
+                sticky = value >> 11 << 11 | np.minimum(value & 2047, 1) << 11
+                value = np.where(abs(value.astype(np.float64)) >= 2.0**53, sticky, value)
+            return rounded(dtype, value.astype(np.float64), self.error)
         if not self.dtype.is_float:
             return Tile(dtype, self.value.astype(dtype.storage), self.error)
         low, high = map(np.trunc, self.ends)
