@@ -6,7 +6,6 @@ using namespace mlir;
 using namespace despina;
 namespace Intrinsic = llvm::Intrinsic;
 
-/// Starts a phi for each value, which comes from `from`.
 /// Rules ask LLVM for the known bits of what they have built so far. It knows nothing of a phi with
 /// no inputs, but would take one that had only its first trip's input for that input.
 static Elements emptyPhis(Emitter &e, ArrayRef<llvm::Value *> like) {

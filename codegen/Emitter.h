@@ -163,10 +163,8 @@ public:
   /// Waits for the threads that hold tiles, and orders their memory accesses.
   void barrier();
 
-  /// The value, of any element type, that another lane holds: lane `laneId() ^ mask`, lane
-  /// `laneId() - distance` (or the lane's own if there is none), or lane `lane`.
+  /// The value, of any element type, that lane `laneId() ^ mask` or lane `lane` holds.
   llvm::Value *shuffleXor(llvm::Value *value, unsigned mask);
-  llvm::Value *shuffleUp(llvm::Value *value, unsigned distance);
   llvm::Value *shuffleFrom(llvm::Value *value, llvm::Value *lane);
 
   //===-- Memory and instructions (Instructions.cpp) ------------------------------------------===//

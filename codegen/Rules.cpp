@@ -6,6 +6,7 @@ const Rules::Entry *Rules::find(mlir::Operation *op) {
   static const Rules table = [] {
     Rules rules;
     addArithmeticRules(rules);
+    addAssemblyRules(rules);
     addAtomicRules(rules);
     addBufferRules(rules);
     addCastRules(rules);

@@ -51,6 +51,7 @@ private:
 
 // One for each file of rules. codegen/Rules.cpp calls them all.
 void addArithmeticRules(Rules &rules);
+void addAssemblyRules(Rules &rules);
 void addAtomicRules(Rules &rules);
 void addBufferRules(Rules &rules);
 void addCastRules(Rules &rules);

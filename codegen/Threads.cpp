@@ -145,24 +145,19 @@ void Emitter::barrier() {
     CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {getInt32(0)});
 }
 
-static llvm::Value *shuffle(Emitter &e, Intrinsic::ID mode, llvm::Value *value, llvm::Value *lane,
-                            unsigned clamp) {
+static llvm::Value *shuffle(Emitter &e, Intrinsic::ID mode, llvm::Value *value, llvm::Value *lane) {
   if (isa<llvm::Constant>(value))
     return value;
   Elements words = e.pack(value);
   for (llvm::Value *&word : words)
-    word = e.CreateIntrinsic(mode, {e.getInt32(kAllLanes), word, lane, e.getInt32(clamp)});
+    word = e.CreateIntrinsic(mode, {e.getInt32(kAllLanes), word, lane, e.getInt32(kWarpSize - 1)});
   return e.unpack(words, value->getType(), 1)[0];
 }
 
 llvm::Value *Emitter::shuffleXor(llvm::Value *value, unsigned mask) {
-  return shuffle(*this, Intrinsic::nvvm_shfl_sync_bfly_i32, value, getInt32(mask), kWarpSize - 1);
-}
-
-llvm::Value *Emitter::shuffleUp(llvm::Value *value, unsigned distance) {
-  return shuffle(*this, Intrinsic::nvvm_shfl_sync_up_i32, value, getInt32(distance), 0);
+  return shuffle(*this, Intrinsic::nvvm_shfl_sync_bfly_i32, value, getInt32(mask));
 }
 
 llvm::Value *Emitter::shuffleFrom(llvm::Value *value, llvm::Value *lane) {
-  return shuffle(*this, Intrinsic::nvvm_shfl_sync_idx_i32, value, lane, kWarpSize - 1);
+  return shuffle(*this, Intrinsic::nvvm_shfl_sync_idx_i32, value, lane);
 }
