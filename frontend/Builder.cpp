@@ -4,6 +4,8 @@
 
 #include "ir/Dialect.h"
 
+#include "mlir/IR/Iterators.h"
+
 namespace despina::frontend {
 
 namespace arith = mlir::arith;
@@ -289,6 +291,14 @@ Tensor Builder::permute(Tensor value, ArrayRef<int64_t> order) {
   Shape shape = llvm::map_to_vector<4>(order, [&](int64_t axis) { return value.shape()[axis]; });
   return emit<tile::PermuteOp>(value.dtype, typeOf(value.dtype, shape), value.ir,
                                llvm::SmallVector<int32_t>(order));
+}
+
+void eraseUnusedValues(mlir::Block &block) {
+  block.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](mlir::Operation *op) {
+    if (op->getNumRegions() == 0 && !llvm::isa<tile::LoadOp, tile::HintOp>(op) &&
+        mlir::isOpTriviallyDead(op))
+      op->erase();
+  });
 }
 
 } // namespace despina::frontend

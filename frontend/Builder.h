@@ -131,4 +131,8 @@ private:
   mlir::LocationAttr locatedAt;
 };
 
+/// Evaluation leaves values behind that nothing uses: constants, and tiles made only for their
+/// type.
+void eraseUnusedValues(mlir::Block &block);
+
 } // namespace despina::frontend

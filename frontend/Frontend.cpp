@@ -7,8 +7,6 @@
 #include "ir/Dialect.h"
 #include "ir/Options.h"
 
-#include "mlir/IR/Iterators.h"
-
 namespace despina {
 
 using namespace frontend;
@@ -136,15 +134,6 @@ private:
   llvm::SmallVector<Tensor> ones;
 };
 
-/// Evaluation leaves many constants behind that nothing uses.
-void eraseUnusedValues(mlir::ModuleOp module) {
-  module.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](mlir::Operation *op) {
-    if (op->getNumRegions() == 0 && !llvm::isa<tile::LoadOp, tile::HintOp>(op) &&
-        mlir::isOpTriviallyDead(op))
-      op->erase();
-  });
-}
-
 ModuleResult compileFunction(mlir::MLIRContext &context, Host *host, const Val &kernel,
                              ArrayRef<KernelArgument> arguments, const KernelOptions &options) {
   if (StringRef fault = Library::get().fault(); !fault.empty())
@@ -159,7 +148,7 @@ ModuleResult compileFunction(mlir::MLIRContext &context, Host *host, const Val &
                                     : llvm::createStringError(diagnostic.message);
     module = std::move(*built);
   }
-  eraseUnusedValues(*module);
+  eraseUnusedValues(*module->getBody());
   return module;
 }
 

@@ -199,6 +199,7 @@ FailureOr<Val> mapElementwise(Call &call) {
   builder.create<tile::YieldOp>(
       llvm::map_to_vector(results, [](Tensor result) { return result.ir; }));
   builder.leave(parent);
+  eraseUnusedValues(*block);
 
   Lifter lifter(call, column);
   Values columns =

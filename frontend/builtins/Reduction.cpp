@@ -49,6 +49,7 @@ FailureOr<mlir::Block *> buildCombiner(Call &call, ArrayRef<Tensor> sources) {
   }
   builder.create<tile::YieldOp>(results);
   builder.leave(parent);
+  eraseUnusedValues(*block);
 
   auto isScalarWork = [](mlir::Operation *op) {
     bool isScalar =

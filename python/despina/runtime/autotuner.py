@@ -129,6 +129,9 @@ class Autotuner(_Wrapper):
         self.restore_value = list(restore_value or ())
         self.pre_hook = pre_hook
         self.post_hook = post_hook
+        # Libraries that subclass Triton's autotuner read these.
+        self.user_defined_pre_hook = pre_hook is not None
+        self.user_defined_post_hook = post_hook is not None
         pruning = prune_configs_by or {}
         self.early_config_prune = pruning.get("early_config_prune")
         self.perf_model = pruning.get("perf_model")

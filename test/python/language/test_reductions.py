@@ -106,6 +106,8 @@ def test_bitwise_reductions_and_a_named_type(check, warps):
 
 @despina.jit
 def count_and_range(count_a, low_a, high_a, count_b, low_b, high_b):
+    # PyTorch's kernels ask for a scalar's type in this way.
+    tl.static_assert((low_a + tl.zeros((1,), tl.int1)).dtype.is_floating())
     low = low_a
     if low_b < low_a:
         low = low_b
