@@ -95,7 +95,7 @@ public:
       e.barrier();
       readShared(
           e, scratch, plan.shared, plan.reader, type(),
-          [&](unsigned reg, Value *value) { read[reg] = value; }, piece);
+          [&](unsigned reg, Value *value) { read[reg] = value; }, piece, plan.flip);
     }
     IndexMap sourceOf(op);
     for (unsigned reg : e.liveRegisters(result))
@@ -121,9 +121,8 @@ public:
 
   void operator()(MovePlan::WarpGather) {
     uint32_t along = from.space().mask(mlir::cast<tile::GatherOp>(op).getAxis());
-    LinearMap candidates = LinearMap::onto(from.registers().support() & along), laneOf;
-    for (unsigned bit = 0; bit < from.space().bits(); ++bit)
-      laneOf.append(from.lanes().preimage(1u << bit).value_or(0));
+    LinearMap candidates = LinearMap::onto(from.registers().support() & along),
+              laneOf = laneHolding(from);
     LinearMap across = to.registers().then(to.space().mapTo(from.space()));
 
     for (unsigned reg : e.liveRegisters(result)) {

@@ -171,10 +171,11 @@ void despina::writeShared(Emitter &e, Value *address, const SharedLayout &shared
 
 void despina::readShared(Emitter &e, Value *address, const SharedLayout &shared,
                          const Layout &layout, llvm::Type *type,
-                         llvm::function_ref<void(unsigned, Value *)> take, Piece piece) {
-  Accesses accesses(e, address, shared, layout, true);
+                         llvm::function_ref<void(unsigned, Value *)> take, Piece piece,
+                         uint32_t flip) {
+  Accesses accesses(e, address, shared, layout, !(flip & layout.lanes().support()));
   for (uint32_t access : accesses.within(piece))
-    accesses.read(access, type, take);
+    accesses.read(access ^ flip, type, take);
 }
 
 void despina::readSharedAround(Emitter &e, Value *address, const SharedLayout &shared,

@@ -20,10 +20,11 @@ void writeShared(Emitter &emitter, llvm::Value *address, const SharedLayout &sha
                  Piece piece = {});
 
 /// Reads the live registers of one piece, which the registers must number, and hands each to
-/// `take` as a value of `type`.
+/// `take` as a value of `type`. Each index is XORed with `flip`, which only threads may number.
 void readShared(Emitter &emitter, llvm::Value *address, const SharedLayout &shared,
                 const Layout &layout, llvm::Type *type,
-                llvm::function_ref<void(unsigned reg, llvm::Value *value)> take, Piece piece = {});
+                llvm::function_ref<void(unsigned reg, llvm::Value *value)> take, Piece piece = {},
+                uint32_t flip = 0);
 
 /// The same for just the registers that one instruction reads along with `reg`.
 void readSharedAround(Emitter &emitter, llvm::Value *address, const SharedLayout &shared,

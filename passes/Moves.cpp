@@ -97,18 +97,27 @@ static unsigned countNonzero(const LinearMap &map) {
   return map.inputBits() - std::popcount(map.ignoredBits());
 }
 
+/// Whether each warp holds all that its threads want.
+static bool staysInWarps(const Layout &from, const LinearMap &wanted) {
+  return llvm::all_of_zip(from.warps().bases(), wanted.bases().drop_front(kLaneBits),
+                          [](uint32_t has, uint32_t wants) { return !has || has == wants; });
+}
+
+LinearMap despina::laneHolding(const Layout &layout) {
+  LinearMap lanes;
+  for (unsigned bit = 0; bit < layout.space().bits(); ++bit)
+    lanes.append(layout.lanes().preimage(1u << bit).value_or(0));
+  return lanes;
+}
+
 static std::optional<MovePlan> planShuffle(const Layout &from, const Layout &to,
                                            const IndexMap::Affine &source, unsigned elementBytes) {
   LinearMap wanted = to.threads().then(source.map), held = from.threads();
-  if (source.constant & from.warps().support())
+  if (source.constant & from.warps().support() || !staysInWarps(from, wanted))
     return std::nullopt;
-  for (unsigned bit = kLaneBits; bit < held.inputBits(); ++bit)
-    if (held[bit] && held[bit] != wanted[bit])
-      return std::nullopt;
 
   MovePlan::Shuffle shuffle;
-  for (unsigned bit = 0; bit < from.space().bits(); ++bit)
-    shuffle.laneOf.append(from.lanes().preimage(1u << bit).value_or(0));
+  shuffle.laneOf = laneHolding(from);
 
   SmallVector<uint32_t> traded(from.space().bits()), sends(held.inputBits()),
       receives(held.inputBits()), asks(wanted.then(shuffle.laneOf).bases());
@@ -129,13 +138,17 @@ static std::optional<MovePlan> planShuffle(const Layout &from, const Layout &to,
     if (held[lane])
       traded[std::countr_zero(held[lane])] = wanted[thread];
   };
-  for (unsigned bit = 0; bit < held.inputBits(); ++bit)
-    if (unpaired >> bit & 1) {
-      if (bit >= kLaneBits)
-        sends[bit] = wanted[bit], unpaired ^= 1u << bit;
-      else if (copies >> bit & 1)
-        pair(bit, bit);
+  // Where the source has copies across the very same bit, each thread just picks its own part.
+  for (unsigned bit = 0; bit < held.inputBits(); ++bit) {
+    if (!(unpaired >> bit & 1) || held[bit])
+      continue;
+    if (bit < kLaneBits) {
+      pair(bit, bit);
+    } else {
+      sends[bit] = wanted[bit];
+      unpaired ^= 1u << bit;
     }
+  }
   while (unpaired && spare)
     pair(std::countr_zero(unpaired), std::countr_zero(spare & copies ? spare & copies : spare));
   if (unpaired)
@@ -167,13 +180,13 @@ static std::optional<MovePlan> planShuffle(const Layout &from, const Layout &to,
   return MovePlan{shuffle, 0, 2 * words + words * selects / 2, shufflesText(words)};
 }
 
-static MovePlan planExchange(const Layout &from, const Layout &reader, Piece slice,
+static MovePlan planExchange(const Layout &from, const Layout &reader, Piece slice, uint32_t flip,
                              uint32_t roundBits, unsigned elementBytes, Target target) {
   uint32_t pieceBits = slice.bits | roundBits;
   SharedLayout shared = SharedLayout::between(from, reader, elementBytes, target, pieceBits);
   AccessForm write =
       AccessForm::widest(from, shared, AccessForm::canStoreMatrices(from, target, pieceBits));
-  AccessForm read = AccessForm::widest(reader, shared, true);
+  AccessForm read = AccessForm::widest(reader, shared, !(flip & reader.lanes().support()));
 
   // Lanes that sit a round out waste whole instructions; warps that do, only some parallelism.
   unsigned writing = write.cost(from) << std::popcount(roundBits & from.lanes().support());
@@ -186,29 +199,29 @@ static MovePlan planExchange(const Layout &from, const Layout &reader, Piece sli
   if (rounds > 1)
     summary += llvm::formatv(" in {0} rounds", rounds);
   summary += llvm::formatv(", written by {0} and read by {1}", write.describe(), read.describe());
-  return {MovePlan::Exchange{reader, shared, slice, roundBits}, shared.sizeInBytes(), cost,
+  return {MovePlan::Exchange{reader, shared, slice, roundBits, flip}, shared.sizeInBytes(), cost,
           summary};
 }
 
-static std::optional<MovePlan> planAffine(const Layout &from, const Layout &to,
-                                          const IndexMap::Affine &source, unsigned elementBytes,
-                                          Target target) {
+static MovePlan planAffine(const Layout &from, const Layout &to, const IndexMap::Affine &source,
+                           unsigned elementBytes, Target target) {
   std::optional<MovePlan> shuffle = planShuffle(from, to, source, elementBytes);
-  Layout reader = to.renumber(from.space(), source.map);
-  if ((shuffle && shuffle->cost <= 2 * kBarrierCost) ||
-      source.constant & reader.threads().support())
-    return shuffle;
+  if (shuffle && shuffle->cost <= 2 * kBarrierCost)
+    return *shuffle;
 
+  Layout reader = to.renumber(from.space(), source.map);
+  uint32_t flip = source.constant & reader.threads().support();
   uint32_t sliced = from.space().allBits() & ~source.map.support();
   Piece slice{sliced, source.constant & sliced};
-  MovePlan exchange = planExchange(from, reader, slice, 0, elementBytes, target);
+  MovePlan exchange = planExchange(from, reader, slice, flip, 0, elementBytes, target);
   // Rounds are numbered by the reader's registers, so that every thread reads in every round.
   while (exchange.scratchBytes > kExchangeBytes) {
     uint32_t chosen = std::get<MovePlan::Exchange>(exchange.how).roundBits;
     exchange.cost = ~0u;
     for (uint32_t bit : reader.registers().bases())
       if (bit & ~sliced & ~chosen)
-        if (MovePlan plan = planExchange(from, reader, slice, chosen | bit, elementBytes, target);
+        if (MovePlan plan =
+                planExchange(from, reader, slice, flip, chosen | bit, elementBytes, target);
             plan.cost <= exchange.cost)
           exchange = plan;
   }
@@ -241,12 +254,10 @@ static bool staysInThreads(Operation *move, const IndexMap &sourceOf) {
 static std::optional<MovePlan> planWarpGather(tile::GatherOp gather) {
   Layout from = layoutOf(gather.getSource()), to = layoutOf(gather.getResult());
   uint32_t along = from.space().mask(gather.getAxis());
-  LinearMap wanted = to.threads().then(to.space().mapTo(from.space())), held = from.threads();
-  if (from.warps().support() & along || wanted.support() & ~along & from.registers().support())
+  LinearMap wanted = to.threads().then(to.space().mapTo(from.space()));
+  if (from.warps().support() & along || !staysInWarps(from, wanted) ||
+      wanted.support() & ~along & from.registers().support())
     return std::nullopt;
-  for (unsigned bit = kLaneBits; bit < held.inputBits(); ++bit)
-    if (held[bit] && held[bit] != wanted[bit])
-      return std::nullopt;
 
   unsigned candidates = 1u << std::popcount(from.registers().support() & along);
   unsigned shuffles = to.numLiveRegisters() * candidates;
@@ -296,7 +307,7 @@ static MovePlan planLookup(ValueRange operands, const Layout &to, unsigned eleme
 
 MovePlan MovePlan::ofConversion(const Layout &from, const Layout &to, unsigned elementBytes,
                                 Target target) {
-  return *planAffine(from, to, {LinearMap::onto(from.space().allBits())}, elementBytes, target);
+  return planAffine(from, to, {LinearMap::onto(from.space().allBits())}, elementBytes, target);
 }
 
 MovePlan MovePlan::of(Operation *move) {
@@ -309,12 +320,10 @@ MovePlan MovePlan::of(Operation *move) {
   }
 
   IndexMap sourceOf(move);
-  if (sourceOf.affine()) {
-    if (auto plan = planAffine(layoutOf(move->getOperand(0)), to, *sourceOf.affine(), elementBytes,
-                               KernelOptions::of(move).target))
-      return *plan;
-  } else if (staysInThreads(move, sourceOf)) {
+  if (sourceOf.affine())
+    return planAffine(layoutOf(move->getOperand(0)), to, *sourceOf.affine(), elementBytes,
+                      KernelOptions::of(move).target);
+  if (staysInThreads(move, sourceOf))
     return renaming();
-  }
   return planLookup(move->getOperands(), to, elementBytes);
 }

@@ -15,6 +15,9 @@ namespace despina {
 
 bool isMove(mlir::Operation *op);
 
+/// From a flat index to the first lane that holds it.
+LinearMap laneHolding(const Layout &layout);
+
 /// Where each element of a move's result comes from. Not for a gather.
 class IndexMap {
 public:
@@ -66,6 +69,7 @@ struct MovePlan {
     SharedLayout shared;
     Piece slice;
     uint32_t roundBits;
+    uint32_t flip; ///< The reader's thread bits that a reversal complements.
   };
 
   /// Each operand is written in row-major order, and each result element computes its address.

@@ -236,7 +236,8 @@ unsigned despina::routeThroughRing(scf::ForOp loop, ArrayRef<RingPassage> passag
       fetch->moveAfter(std::exchange(last, fetch));
     release->moveAfter(std::exchange(last, release));
   }
-  ahead ? builder.setInsertionPointAfter(last) : builder.setInsertionPoint(slot);
+  // With a single stage, each trip waits for its own copies.
+  builder.setInsertionPoint(ahead ? last->getNextNode() : slot);
   fill(builder, ring, loop, passages, ahead);
   return stages;
 }

@@ -30,6 +30,11 @@ static bool variesWithTrip(LoadOp load, scf::ForOp loop) {
                        [&](Value v) { return loop.isDefinedOutsideOfLoop(v); });
 }
 
+static bool isInnermost(Operation *loop) {
+  auto stop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
+  return !loop->getRegion(0).walk(stop).wasInterrupted();
+}
+
 /// Each trip uses what the trip before it loaded.
 static void prefetch(scf::ForOp loop, ArrayRef<LoadOp> loads) {
   IRRewriter rewriter(loop);
@@ -141,9 +146,19 @@ LogicalResult runPipelineLoads(ModuleOp module) {
   KernelOptions options = KernelOptions::of(module);
   SmallVector<scf::ForOp> innermost;
   module.walk([&](scf::ForOp loop) {
-    auto isLoop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
-    if (!loop.getBody()->walk(isLoop).wasInterrupted())
+    if (isInnermost(loop))
       innermost.push_back(loop);
+  });
+  module.walk([&](LoadOp load) {
+    auto loop = load->getParentOfType<LoopLikeOpInterface>();
+    if (!loop || !isTile(load) || options.numStages < 2)
+      return;
+    if (!isa<scf::ForOp>(loop))
+      despina::remark(load) << "not pipelined: the number of trips is not known in advance";
+    else if (load->getParentOp() != loop)
+      despina::remark(load) << "not pipelined: it is inside a branch";
+    else if (!isInnermost(loop))
+      despina::remark(load) << "not pipelined: its loop holds another";
   });
   for (scf::ForOp loop : innermost) {
     auto specialize = loop->getParentOfType<SpecializeOp>();

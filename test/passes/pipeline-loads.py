@@ -7,6 +7,7 @@
 # RUN: %{product} --num-stages 40 --remarks 2>&1 | FileCheck %s --check-prefix LOWERED
 # RUN: %{run} --kernel rows --signature "*fp32:16, *fp32:16, i32, 256" | FileCheck %s --check-prefix REGISTERS
 # RUN: %{run} --kernel rows --signature "*fp32:16, *fp32:16, i32, 4096" | FileCheck %s --check-prefix PRIVATE
+# RUN: %{run} --kernel one_step --signature "*fp16:16, *fp32:16, i32" | FileCheck %s --check-prefix STEP
 # RUN: %{run} --kernel held_back --signature "*i32:16, *i32:16, i32" --remarks 2>&1 | FileCheck %s --check-prefix WHY
 
 import despina
@@ -68,6 +69,20 @@ def rows(x, out, count, WIDTH: tl.constexpr):
         tl.store(out + row * WIDTH + i, gain * tl.load(x + row * WIDTH + i))
 
 
+# A product of one step along K has nothing to overlap.
+# STEP: tile.ring
+# STEP-NOT: tile.slice
+@despina.jit
+def one_step(x, out, trips):
+    i, k = tl.arange(0, 64), tl.arange(0, 16)
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        at = x + trip * 2048 + i[:, None] * 16 + k[None, :]
+        total = tl.dot(tl.load(at), tl.load(at + 1024).T, total)
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+# WHY: not pipelined: it is inside a branch
 # WHY: not pipelined: its address or mask depends on what earlier trips computed
 # WHY: not pipelined: the launch may write its array
 @despina.jit
@@ -77,3 +92,5 @@ def held_back(links, out, steps):
         at = tl.load(links + at)
         here = out + step * 128 + tl.arange(0, 128)
         tl.store(here, tl.load(here) + at)
+        if step % 3 == 0:
+            at += tl.load(links + step * 128 + tl.arange(0, 128))

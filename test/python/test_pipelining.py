@@ -51,6 +51,13 @@ def test_every_trip_count(device, arch, stages):
     assert "ldmatrix.sync.aligned.m8n8.x4.trans" in ptx
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
+def test_warpgroup_operands_without_the_copy_engine(device, monkeypatch, dtype):
+    monkeypatch.setenv("DESPINA_DISABLE", "copy-engine")
+    for stages in (2, 4):
+        check_product(device, (64, 64, 64), dtype, False, [0, 1, 2, 6], num_stages=stages)
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "transposed", "warps"),
     [
