@@ -16,6 +16,10 @@ foreach(target IN LISTS imported)
   endif()
 endforeach()
 
+# Nor may it need the compression library that LLVM's object writer calls.
+find_library(DESPINA_ZSTD libzstd.a REQUIRED)
+set_target_properties(zstd::libzstd_shared PROPERTIES IMPORTED_LOCATION ${DESPINA_ZSTD})
+
 set(DESPINA_LLVM_BACKEND
   LLVMNVPTXCodeGen LLVMNVPTXDesc LLVMNVPTXInfo LLVMPasses LLVMLinker LLVMBitReader)
 
