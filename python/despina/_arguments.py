@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from .tools.tensor_descriptor import TensorDescriptor
 # An array's device is a GPU's number, or one of these.
 HOST, SOME_GPU, ANYWHERE = -1, -2, -3
 
-_LEGACY_STREAM = 1
+LEGACY_STREAM = 1
 
 # As PyTorch, NumPy, ml_dtypes and the language spell them.
 TYPE_NAMES = {
@@ -37,7 +38,8 @@ def foreign_type_name(dtype: object) -> str | None:
     return None
 
 
-def _type_name(dtype: Any) -> str:
+@functools.cache  # NumPy takes microseconds to spell a dtype.
+def type_name(dtype: Any) -> str:
     if isinstance(dtype, type) and issubclass(dtype, np.generic):
         dtype = np.dtype(dtype)
     name = getattr(dtype, "__despina_type__", None) or foreign_type_name(dtype)
@@ -83,7 +85,7 @@ def _from_interface(thing: Any, interface: dict[str, Any], device: int) -> Array
     dtype = (
         thing.dtype if isinstance(getattr(thing, "dtype", None), np.dtype) else np.dtype(interface["typestr"])
     )
-    array = Array(address or 0, _type_name(dtype), device)
+    array = Array(address or 0, type_name(dtype), device)
     array.set_extent(interface["shape"], interface.get("strides"), 1)
     array.read_only = read_only
     if interface.get("stream") is not None:
@@ -101,7 +103,7 @@ def _from_data_pointer(thing: Any) -> Array:
         address = thing.data_ptr()
     except RuntimeError as error:
         raise TypeError(f"it has no plain memory: {error}") from None
-    array = Array(address, _type_name(thing.dtype), device)
+    array = Array(address, type_name(thing.dtype), device)
     if hasattr(thing, "shape") and hasattr(thing, "stride"):
         if address == 0 and all(thing.shape):
             raise TypeError(f"a {type(thing).__name__} has no memory of its own; pass the tensor inside it")
@@ -114,20 +116,22 @@ def _from_data_pointer(thing: Any) -> Array:
 def _from_dlpack(thing: Any) -> Array:
     if thing.__dlpack_device__()[0] not in (2, 13):  # CUDA memory, plain or managed.
         return Array.from_capsule(thing.__dlpack__())
-    array = Array.from_capsule(thing.__dlpack__(stream=_LEGACY_STREAM))
-    array.set_stream(_LEGACY_STREAM)
+    array = Array.from_capsule(thing.__dlpack__(stream=LEGACY_STREAM))
+    array.set_stream(LEGACY_STREAM)
     return array
 
 
 def as_array(thing: Any) -> Array:
+    if isinstance(thing, Array):
+        return thing
     if array := Array.read(thing):
         return array
     if isinstance(thing, TensorWrapper):
         array = as_array(thing.base)
-        array.type = _type_name(thing.dtype)
+        array.type = type_name(thing.dtype)
         return array
     if isinstance(thing, MockTensor):
-        array = Array(0, _type_name(thing.dtype), ANYWHERE)
+        array = Array(0, type_name(thing.dtype), ANYWHERE)
         array.set_extent([0], None, 1)
         return array
     if hasattr(thing, "data_ptr"):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ._native import Gpu
+from ._arguments import LEGACY_STREAM, type_name
+from ._native import Array, Gpu
 from .errors import DriverError
 
 
@@ -19,7 +20,7 @@ def gpus() -> list[str]:
         return []
 
 
-class DeviceArray:
+class DeviceArray(Array):
     """A contiguous array on a GPU, made by `to_device`. Kernels take it, and so does any library
     that reads `__cuda_array_interface__`. Its work is queued on the default stream."""
 
@@ -28,13 +29,16 @@ class DeviceArray:
         self._gpu = Gpu.get(gpu)
         self._address = self._gpu.allocate(max(host.nbytes, 1))
         weakref.finalize(self, self._gpu.release, self._address).atexit = False
+        super().__init__(self._address, type_name(host.dtype), gpu)
+        self.set_extent(host.shape, None, 1)
+        self.set_stream(LEGACY_STREAM)
         self._copy(self._address, host.ctypes.data)
         self.__cuda_array_interface__: dict[str, Any] = {
             "version": 3,
             "shape": host.shape,
             "typestr": host.dtype.str,
             "data": (self._address, False),
-            "stream": 1,
+            "stream": LEGACY_STREAM,
         }
 
     def _copy(self, to: int, source: int) -> None:

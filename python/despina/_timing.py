@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from ._native import Event, Gpu
 from .errors import DriverError
 
 _L2_CACHE_SIZE = 38  # A CUdevice_attribute.
+_CLEARING_SECONDS = 50e-6  # The least that it takes: 256 MB at 5 TB/s.
 
 
 @contextlib.contextmanager
@@ -33,13 +35,17 @@ def device_memory(ordinal: int, stream: int, size: int) -> Iterator[int]:
 
 
 class Stopwatch(contextlib.ExitStack):
-    """Times calls with a cold L2 cache, inside a `with` block."""
+    """Times calls with a cold L2 cache, inside a `with` block.
 
-    def __init__(self, ordinal: int, stream: int) -> None:
+    The host queues a call while the GPU clears the cache. If it takes longer, the GPU's wait counts
+    as the call's time, unless `hides_host` asks for the clearing to be drawn out to match.
+    """
+
+    def __init__(self, ordinal: int, stream: int, hides_host: bool = False) -> None:
         super().__init__()
         self._gpu, self._stream = Gpu.get(ordinal), stream
-        # Clearing this much also keeps the GPU busy for long enough that the host stays ahead of it.
-        self._size = 4 * self._gpu.attribute(_L2_CACHE_SIZE)
+        self._size = max(256 << 20, 2 * self._gpu.attribute(_L2_CACHE_SIZE))
+        self._hides_host = hides_host
         self._address = self.enter_context(device_memory(ordinal, stream, self._size))
 
     def time(
@@ -50,13 +56,16 @@ class Stopwatch(contextlib.ExitStack):
         after: Callable[[], object] = lambda: None,
     ) -> list[float]:
         """The milliseconds that each of `count` calls takes on the GPU."""
-        marks = []
+        marks, host_seconds = [], 0.0
         for _ in range(count):
             before()
-            self._gpu.clear(self._address, self._size, self._stream)
+            for _ in range(1 + min(int(host_seconds / _CLEARING_SECONDS), 16)):
+                self._gpu.clear(self._address, self._size, self._stream)
+            began = time.perf_counter()
             start = Event(self._gpu, self._stream)
             call()
             marks.append((start, Event(self._gpu, self._stream)))
+            host_seconds = self._hides_host * (time.perf_counter() - began)
             after()
         return [stop.milliseconds_since(start) for start, stop in marks]
 

@@ -51,7 +51,7 @@ public:
 
   py::bytes assemble(Gpu &gpu, size_t index) {
     const Artifact &artifact = variant(index).artifact;
-    return unwrap(gpu.load(artifact.ptx, artifact.info, ""))->binary().str();
+    return unwrap(gpu.load(artifact.ptx, artifact.info, ""))->binary().str(); // It may be empty.
   }
 
   py::object header(const std::string &prefix, const std::vector<std::string> &cubins) {

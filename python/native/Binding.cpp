@@ -74,6 +74,8 @@ void Binding::addValue(py::handle value, KernelArgument *shape) {
     return addTuple(value, shape);
   if (Array array; readArray(value, array))
     return addArray(array);
+  if (py::isinstance<Array>(value))
+    return addArray(value.cast<const Array &>());
   addForeign(value, shape);
 }
 
@@ -93,8 +95,6 @@ void Binding::addForeign(py::handle value, KernelArgument *shape) {
     addConstant(value, shape);
   else if (PyTuple_Check(converted.ptr()))
     addDescriptor(converted, shape);
-  else if (py::isinstance<Array>(converted))
-    addArray(converted.cast<const Array &>());
   else
     addValue(converted, shape);
 }

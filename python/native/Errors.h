@@ -2,10 +2,13 @@
 
 #pragma once
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/Twine.h"
 #include "llvm/Support/Error.h"
 
 #include <pybind11/pybind11.h>
+
+#include <unistd.h>
 
 namespace despina {
 
@@ -40,8 +43,24 @@ inline py::object toPython(llvm::StringRef text) {
 /// Runs `work` while other Python threads go on.
 template <typename Work>
 auto withoutGil(Work work) {
-  py::gil_scoped_release release;
-  return work();
+  // Python ends a daemon thread that asks for the GIL during exit by unwinding its stack, which
+  // aborts the process if it passes a destructor. So the GIL is taken back outside any, and such a
+  // thread is parked before it can release an object.
+  llvm::scope_exit park([] {
+    while (!std::uncaught_exceptions())
+      pause();
+  });
+  PyThreadState *thread = PyEval_SaveThread();
+  std::optional<decltype(work())> result;
+  try {
+    result.emplace(work());
+  } catch (const std::exception &) { // Only std::bad_alloc is expected.
+    PyEval_RestoreThread(thread);
+    throw;
+  }
+  PyEval_RestoreThread(thread);
+  park.release();
+  return std::move(*result);
 }
 
 } // namespace despina

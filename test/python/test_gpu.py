@@ -4,6 +4,7 @@ test_driver.py runs this file against the mock driver."""
 import ctypes
 import functools
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,9 +18,10 @@ pytestmark = pytest.mark.gpu
 
 
 def on_gpu(host, gpu=0, stream=1):
+    """An array as CuPy or Numba would offer it."""
     array = despina.to_device(host, gpu)
-    array.__cuda_array_interface__["stream"] = stream
-    return array
+    interface = {**array.__cuda_array_interface__, "stream": stream}
+    return types.SimpleNamespace(__cuda_array_interface__=interface, numpy=array.numpy, zero_=array.zero_)
 
 
 @pytest.fixture
@@ -45,8 +47,8 @@ increment = new_kernel()
 
 
 def test_a_launch_and_what_it_reports():
-    out = on_gpu(0 * NUMBERS)
-    compiled = increment[(1,)](on_gpu(NUMBERS), out, 50)
+    out = despina.to_device(0 * NUMBERS)
+    compiled = increment[(1,)](despina.to_device(NUMBERS), out, 50)
     np.testing.assert_array_equal(out.numpy(), NUMBERS + 1)
     assert not compiled.metadata.simulated
     assert 0 < compiled.n_regs < 256

@@ -413,3 +413,26 @@ def test_kernels_are_copied_by_reference_and_collected():
 def test_host_arithmetic():
     assert [despina.next_power_of_2(n) for n in (0, 1, 2, 3, 1024, 1025)] == [0, 1, 2, 4, 1024, 2048]
     assert [despina.cdiv(n, 4) for n in (0, 1, 4, 5)] == [0, 1, 1, 2]
+
+
+def test_a_daemon_thread_may_be_launching_at_exit(python):
+    script = """
+        import threading
+        import numpy as np
+        import despina, despina.language as tl
+
+        @despina.jit
+        def kernel(out):
+            tl.store(out, 1)
+
+        def work():
+            while True:
+                kernel[(1,)](np.zeros(1))
+                launched.set()
+
+        launched = threading.Event()
+        threading.Thread(target=work, daemon=True).start()
+        launched.wait()
+        print("leaving")
+    """
+    assert python.run(python.write("main.py", script)) == "leaving\n"

@@ -160,7 +160,7 @@ class Tuning:
                 trials = {config: _Trial(self, config, snapshot) for config in compiled}
                 if tuner.do_bench:
                     return self._time_with(tuner.do_bench, trials)
-                with Stopwatch(gpu, stream) as stopwatch:
+                with Stopwatch(gpu, stream, hides_host=True) as stopwatch:
                     return self._race(stopwatch, trials)
         finally:
             self._report("")

@@ -42,10 +42,15 @@ class Config:
         self.pre_hook = pre_hook
 
     def all_kwargs(self) -> dict[str, Any]:
-        merged = dict(self.kwargs)
-        for name in ("num_warps", "num_ctas", "num_stages", "maxnreg"):
-            if (value := getattr(self, name)) is not None:
-                merged[name] = value
+        merged = {**self.kwargs}
+        if self.num_warps is not None:
+            merged["num_warps"] = self.num_warps
+        if self.num_ctas is not None:
+            merged["num_ctas"] = self.num_ctas
+        if self.num_stages is not None:
+            merged["num_stages"] = self.num_stages
+        if self.maxnreg is not None:
+            merged["maxnreg"] = self.maxnreg
         return merged
 
     def __str__(self) -> str:
@@ -79,6 +84,11 @@ class _Wrapper(KernelInterface):
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return dict(zip(self.arg_names, args, strict=False), **kwargs)
 
+    def _pass_on(self, args: Sequence[Any], grid: Any, warmup: bool, kwargs: dict[str, Any]) -> Any:
+        if warmup or self.fn is not self._kernel:
+            return self.fn.run(*args, grid=grid, warmup=warmup, **kwargs)
+        return self._kernel._launch(grid, *args, **kwargs)
+
     def _complete(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Keyword arguments with which the @jit function at the bottom could be launched."""
         return self.fn._complete(args, kwargs) if isinstance(self.fn, _Wrapper) else kwargs
@@ -99,7 +109,7 @@ class Heuristics(_Wrapper):
         return super()._complete(args, self._supply(args, dict(kwargs)))
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
-        return self.fn.run(*args, grid=grid, warmup=warmup, **self._supply(args, kwargs))
+        return self._pass_on(args, grid, warmup, self._supply(args, kwargs))
 
 
 class Autotuner(_Wrapper):
@@ -153,16 +163,16 @@ class Autotuner(_Wrapper):
         return super()._complete(args, self._settings(self.configs[0], kwargs))
 
     def _key(self, named: dict[str, Any]) -> tuple[Any, ...]:
-        key = [named.get(name) for name in self.keys]
-        key += [value.dtype for value in named.values() if hasattr(value, "dtype")]
-        return tuple(key)
+        dtypes = [dtype for value in named.values() if (dtype := getattr(value, "dtype", None)) is not None]
+        return (*map(named.get, self.keys), *dtypes)
 
     def _settings(self, config: Config, kwargs: dict[str, Any]) -> dict[str, Any]:
-        if clashes := sorted(kwargs.keys() & config.kwargs.keys()):
+        if not kwargs.keys().isdisjoint(config.kwargs):
+            clashes = sorted(kwargs.keys() & config.kwargs.keys())
             raise ValueError(
                 f"{', '.join(clashes)} of {self.__name__} is set by the autotuner; do not pass it too"
             )
-        return {**kwargs, **config.all_kwargs()}
+        return kwargs | config.all_kwargs()
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         named = self._by_name(args, kwargs)
@@ -179,7 +189,7 @@ class Autotuner(_Wrapper):
         settings = self._settings(config, kwargs)
         if config.pre_hook:
             config.pre_hook({**named, **settings})
-        return self.fn.run(*args, grid=grid, warmup=warmup, **settings)
+        return self._pass_on(args, grid, warmup, settings)
 
     def warmup(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> list[CompiledKernel]:
         """Compiles every configuration, in parallel, and returns those that could be."""

@@ -6,8 +6,8 @@ import functools
 import hashlib
 import inspect
 import textwrap
-import types
 from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from .. import _native
@@ -105,7 +105,7 @@ class JITFunction(KernelInterface):
         launch_metadata: Callable[..., Any] | None = None,
     ) -> None:
         self._function = inspect.unwrap(fn)
-        if not isinstance(self._function, types.FunctionType):
+        if not isinstance(self._function, FunctionType):
             raise TypeError(f"@jit goes on a function, not on a {type(fn).__name__}")
         try:
             # The lines are taken now, since the file may be edited while the program runs.
@@ -191,6 +191,10 @@ class JITFunction(KernelInterface):
             self, self.__name__, specs, defaults, self._guards.entries, self.debug, self._tf32_by_default
         )
 
+    @functools.cached_property
+    def _launch(self) -> Callable[..., CompiledKernel]:
+        return self._launcher.launch
+
     def _new_host(self) -> Host:
         return Host(self._guards)
 
@@ -198,11 +202,11 @@ class JITFunction(KernelInterface):
 
     def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
         # A bound method is the cheapest way to put the grid in front of the arguments.
-        return types.MethodType(self._launcher.launch, () if grid is None else grid)
+        return MethodType(self._launch, () if grid is None else grid)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> CompiledKernel:
         if not warmup:
-            return self._launcher.launch(grid, *args, **kwargs)
+            return self._launch(grid, *args, **kwargs)
         constexprs = self.constexprs
         args = tuple(a if i in constexprs else MockTensor.wrap_dtype(a) for i, a in enumerate(args))
         return self._launcher.compile((1,) if grid is None else grid, *args, **kwargs)
