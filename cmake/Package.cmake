@@ -20,3 +20,9 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Despina)
 install(EXPORT Despina NAMESPACE Despina:: FILE DespinaConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(DespinaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/DespinaConfigVersion.cmake DESTINATION ${package_folder})
+
+# The example is built against the installed package. This puts it where clang-tidy sees it.
+configure_file(jit/Despina.h include/despina/Despina.h COPYONLY)
+target_include_directories(despina INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+add_executable(despina_example EXCLUDE_FROM_ALL examples/cpp/softmax.cpp)
+target_link_libraries(despina_example PRIVATE despina)
