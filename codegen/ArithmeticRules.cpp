@@ -1,6 +1,7 @@
 // The `arith` dialect, but for its constants and casts.
 
 #include "codegen/Elementwise.h"
+#include "codegen/Sum.h"
 #include "passes/HostExprs.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -117,13 +118,31 @@ static llvm::Value *emitInvariantDiv(Emitter &e, tile::InvariantDivOp op, unsign
                         quotient);
 }
 
+/// Where `i` and `n` are multiples of 8, `i + 3 < n` is `i < n`, which eight registers then share.
+static llvm::Value *roundDownAgainst(Emitter &e, llvm::Value *value, llvm::Value *bound) {
+  Sum sum(value);
+  if (!sum.variable || sum.constant.isZero())
+    return value;
+  unsigned zeros = Sum(bound).trailingZeros(e);
+  if (zeros <= sum.constant.countr_zero())
+    return value;
+  APInt none = APInt::getZero(sum.constant.getBitWidth());
+  sum.constant.clearLowBits(std::min(zeros, Sum(sum.variable, none).trailingZeros(e)));
+  return sum.emit(e);
+}
+
 static llvm::Value *emitCmpI(Emitter &e, arith::CmpIOp op, unsigned reg) {
   using P = llvm::CmpInst;
   static constexpr P::Predicate kPredicates[] = {P::ICMP_EQ,  P::ICMP_NE,  P::ICMP_SLT, P::ICMP_SLE,
                                                  P::ICMP_SGT, P::ICMP_SGE, P::ICMP_ULT, P::ICMP_ULE,
                                                  P::ICMP_UGT, P::ICMP_UGE};
   Elements x = operandsAt(e, op, reg);
-  return e.CreateICmp(kPredicates[unsigned(op.getPredicate())], x[0], x[1]);
+  P::Predicate predicate = kPredicates[unsigned(op.getPredicate())];
+  if (tile::isTile(op.getType()) && !llvm::ICmpInst::isEquality(predicate)) {
+    unsigned below = llvm::ICmpInst::isLT(predicate) || llvm::ICmpInst::isGE(predicate) ? 0 : 1;
+    x[below] = roundDownAgainst(e, x[below], x[1 - below]);
+  }
+  return e.CreateICmp(predicate, x[0], x[1]);
 }
 
 //===-- Floats --------------------------------------------------------------------------------===//

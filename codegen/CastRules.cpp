@@ -2,6 +2,7 @@
 
 #include "codegen/Elementwise.h"
 #include "codegen/Floats.h"
+#include "codegen/Sum.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 

@@ -99,7 +99,12 @@ namespace {
 /// One call of `printf`. The user's text is an argument, never the format.
 class Line {
 public:
-  Line(Emitter &e, tile::PrintOp op) : e(e), op(op) {
+  Line(Emitter &e, tile::PrintOp op) : e(e), op(op) {}
+
+  /// Every line that one `Line` prints must have the same format.
+  void start() {
+    text.clear();
+    arguments.clear();
     add("pid (%u, %u, %u) ", {programId(e, 0), programId(e, 1), programId(e, 2)});
   }
 
@@ -145,9 +150,6 @@ public:
     });
   }
 
-  /// Starts the next line of the same format.
-  void restart() { arguments.truncate(3); }
-
 private:
   Emitter &e;
   tile::PrintOp op;
@@ -162,12 +164,14 @@ static void emitPrint(Emitter &e, tile::PrintOp op) {
   llvm::Value *prefix = textAddress(e, op.getPrefix());
   if (op.getValues().empty()) {
     Line line(e, op);
+    line.start();
     line.add("%s", prefix);
     line.printIf(e.threadBitsAreZero(e.tileThreads() - 1));
   }
   for (auto [number, value] : llvm::enumerate(op.getValues())) {
     Line line(e, op);
     for (unsigned reg : e.liveRegisters(value)) {
+      line.start();
       llvm::Value *prints = e.isOwner(value);
       if (tile::isTile(value)) {
         line.addIndex(e.layout(value), reg);
@@ -178,7 +182,6 @@ static void emitPrint(Emitter &e, tile::PrintOp op) {
         line.add("(operand " + Twine(number) + ") ");
       line.addElement(value, reg, op.getIsSigned()[number]);
       line.printIf(prints);
-      line.restart();
     }
   }
 }

@@ -26,24 +26,4 @@ llvm::Value *computeWidened(Emitter &e, mlir::Operation *op, unsigned reg, Formu
 llvm::Value *callLibdevice(Emitter &e, const llvm::Twine &name, llvm::Type *result,
                            llvm::ArrayRef<llvm::Value *> operands);
 
-/// Whether two values, either of which may be null, are the same computation.
-bool isSameValue(llvm::Value *a, llvm::Value *b);
-
-/// An integer as a variable part, which is null if there is none, plus a constant. Integer tiles
-/// are kept in this form, so that registers that differ by a constant share all other work.
-struct Sum {
-  explicit Sum(llvm::Value *value);
-  Sum(llvm::Value *variable, llvm::APInt constant)
-      : variable(variable), constant(std::move(constant)) {}
-
-  llvm::Value *emit(Emitter &e) const;
-  /// Whether the variable's known bits show that the addition does not wrap as a signed one.
-  bool neverWraps(Emitter &e) const;
-  /// How many of the sum's lowest bits are known to be zero.
-  unsigned trailingZeros(Emitter &e) const;
-
-  llvm::Value *variable = nullptr;
-  llvm::APInt constant;
-};
-
 } // namespace despina

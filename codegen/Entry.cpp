@@ -118,7 +118,19 @@ llvm::Function *Emitter::emitKernel() {
     llvm::Value *passed = newParameter(asInteger ? getIntNTy(8 * bytesOf(wanted)) : wanted);
     arguments.push_back(atEntry([&] { return CreateTruncOrBitCast(passed, wanted); }));
   }
+  // While the rules run, a mask on an argument shows them which of its bits are known to be zero.
+  SmallVector<llvm::Instruction *> masks;
+  for (auto [number, argument] : llvm::enumerate(arguments)) {
+    auto divisor = kernel.getArgAttrOfType<IntegerAttr>(number, attr::kDivisor);
+    auto *type = dyn_cast<llvm::IntegerType>(argument->getType());
+    if (divisor && type && divisor.getInt() > 1 && type->getBitWidth() >= 32)
+      argument = masks.emplace_back(cast<llvm::Instruction>(atEntry([&, whole = argument] {
+        return CreateAnd(whole, llvm::ConstantInt::getSigned(type, -divisor.getInt()));
+      })));
+  }
   emitBlock(kernel.front(), arguments);
+  for (llvm::Instruction *mask : masks)
+    mask->replaceAllUsesWith(mask->getOperand(0));
   CreateRetVoid();
   return failed ? nullptr : finishEntry();
 }

@@ -4,7 +4,7 @@
 // takes one predicated instruction. Where a mask or the tile's edge may end inside a group, a warp
 // in which that happens branches to an element at a time. Every other warp keeps the full width.
 
-#include "codegen/Elementwise.h"
+#include "codegen/Sum.h"
 #include "passes/AccessWidth.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"

@@ -1,7 +1,7 @@
 // Ops that make tiles out of constants, scalars and smaller tiles, and that move pointers. None of
 // them exchanges anything between threads.
 
-#include "codegen/Elementwise.h"
+#include "codegen/Sum.h"
 
 using namespace mlir;
 using namespace despina;

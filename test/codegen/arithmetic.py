@@ -9,6 +9,7 @@
 # RUN: despina-opt %s --kernel library --signature "*fp64:16" --emit ptx > %t.ptx
 # RUN: FileCheck %s --check-prefix LIBRARY < %t.ptx
 # RUN: %ptxas -arch sm_90a %t.ptx -o %t.cubin
+# RUN: despina-opt %s --kernel masked --signature "*fp32:16, i32:16" --emit ptx | FileCheck %s --check-prefix MASK
 import despina
 import despina.language as tl
 
@@ -46,3 +47,12 @@ def paired(halves, brains, bytes):
 def library(x):
     at = x + tl.arange(0, 128)
     tl.store(at, tl.sin(tl.log(tl.load(at))))
+
+
+# With `n` a multiple of 16, each thread's four neighbours share a comparison.
+# MASK: setp.lt.s32
+# MASK-NOT: setp
+@despina.jit
+def masked(x, n):
+    i = tl.arange(0, 512)
+    tl.store(x + i, tl.where(i < n, tl.load(x + i), 1.0))
