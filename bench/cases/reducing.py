@@ -22,7 +22,7 @@ def by_rows(name: str, height: int, width: int):
     return launch
 
 
-@family("reducing", SMALL, (65536, 512), (8192, 4096), (32768, 1000), (1024, 50257))
+@family("reducing", SMALL, (65536, 512), (8192, 4096), (32768, 1000), (32768, 781), (1024, 50257))
 def softmax(height: int, width: int) -> Problem:
     return Problem(
         lambda: [normal(height, width)],
