@@ -6,7 +6,7 @@ from ..reference import Undefined, evaluate
 from . import products, programs
 from .writer import Writer
 
-FAMILIES = {"mixed": 70, "chained_dots": 12, "matmul": 11, "attention": 4, "oversized": 3}
+FAMILIES = {"mixed": 56, "addressing": 12, "chained_dots": 12, "matmul": 13, "attention": 4, "oversized": 3}
 
 
 def generate(seed, optional_passes, family=None, on_gpu=False):
@@ -21,7 +21,7 @@ def generate(seed, optional_passes, family=None, on_gpu=False):
                 num_stages=w.weighted({1: 1, 2: 2, 3: 4, 4: 2, 5: 0.5}),
                 arch=w.weighted({"sm_90a": 6, "sm_80": 2.5, "sm_86": 0.5, "sm_89": 1}),
                 # Offsets are widened along with what is computed from them, so nothing may overflow.
-                wide_offsets=is_product and not w.pool and w.chance(0.08),
+                wide_offsets=is_product and not w.used and w.chance(0.08),
             )
             odds = w.weighted({0: 6, 0.1: 2, 0.4: 1})
             case = case.but(disabled=tuple(name for name in optional_passes if w.chance(odds)))

@@ -4,97 +4,7 @@ import math
 
 from ..reference.dtypes import bfloat16, float16, float32, float64, int8, int32
 from . import accesses, operations, programs
-
-
-class Matrix:
-    """An argument with run-time sizes, of which a loop reads one block after another."""
-
-    def __init__(self, w, dtype, fill, sizes, block, style, batch=None):
-        self.w, self.dtype, self.sizes, self.block = w, dtype, sizes, block
-        self.major = int(style != "descriptor" and w.chance(0.3))  # The axis with the long stride.
-        per_16_bytes = 128 // dtype.bits
-        is_aligned = style == "descriptor" or w.chance(0.9)
-        width = int(w[sizes[1 - self.major]])
-        pitch = width + (
-            -width % per_16_bytes + w.choice([0, 0, 16]) if is_aligned else w.choice([0, 1, 2, 4])
-        )
-        pitch = pitch or per_16_bytes
-        self.base = w.array(dtype, fill, start=0 if is_aligned else w.choice([0, 1, 4]))
-        if batch:
-            self.base = w.let(f"{self.base} + {batch} * {w.argument(pitch * int(w[sizes[self.major]]))}")
-        long = sizes[1 - self.major] if pitch == width and w.chance(0.4) else w.argument(pitch)
-        self.strides = [long, "1" if style == "descriptor" else w.number(1)][:: -1 if self.major else 1]
-        self.style = style
-
-    def _lines(self, corner, wrapped=None):
-        lines = [f"({start} + tl.arange(0, {n}))" for start, n in zip(corner, self.block, strict=True)]
-        if wrapped is not None:
-            lines[wrapped] = f"({lines[wrapped]} % {self.sizes[wrapped]})"
-        return [accesses.along(line, axis, 2) for axis, line in enumerate(lines)]
-
-    def _pointers(self, corner, wrapped=None):
-        rows, columns = self._lines(corner, wrapped)
-        cells = f"{rows} * {self.strides[0]} + {columns} * {self.strides[1]}"
-        return f"{self.base} + " + (f"({cells})" if self.w.chance(0.5) else cells)
-
-    def _mask(self, corner, axes):
-        tests = [f"({self._lines(corner)[axis]} < {self.sizes[axis]})" for axis in axes]
-        if axes and self.w.chance(0.4):
-            line = accesses.indices(self.block)[axes[-1]]
-            tests[-1] = f"({line} < {self.sizes[axes[-1]]} - {corner[axes[-1]]})"
-        return f", mask={' & '.join(tests)}" if tests else ""
-
-    def _ragged_axes(self):
-        """The axes that need a mask, and some that do not."""
-        return [d for d in (0, 1) if int(self.w[self.sizes[d]]) % self.block[d] or self.w.chance(0.5)]
-
-    def _view(self, corner):
-        view = f"{self.base}, ({', '.join(self.sizes)}), ({', '.join(self.strides)})"
-        if self.style == "descriptor":
-            return f"tl.make_tensor_descriptor({view}, {self.block})"
-        order = (0, 1) if self.major else (1, 0)
-        return f"tl.make_block_ptr({view}, offsets=({', '.join(corner)}), block_shape={self.block}, order={order})"
-
-    def open(self, corner, axis):
-        """Before the loop, which moves along `axis`."""
-        w = self.w
-        self.corner, self.axis, self.checked = corner, axis, self._ragged_axes()
-        self.wrapped = 1 - axis if self.style in ("advanced", "indexed") and w.chance(0.25) else None
-        if self.style == "advanced":
-            self.cursor = w.let(self._pointers(corner, self.wrapped))
-        elif self.style != "indexed":
-            self.cursor = w.let(self._view(corner))
-        return self
-
-    def load(self, position=None):
-        corner = [position if position and d == self.axis else start for d, start in enumerate(self.corner)]
-        if self.style == "descriptor":
-            return self.w.let(f"{self.cursor}.load([{', '.join(corner)}])")
-        if self.style == "block":
-            padding = f", boundary_check={tuple(self.checked)}, padding_option='zero'" if self.checked else ""
-            return self.w.let(f"tl.load({self.cursor}{padding})")
-        pointers = self.cursor if self.style == "advanced" else self._pointers(corner, self.wrapped)
-        mask = self._mask(corner, [axis for axis in self.checked if axis != self.wrapped])
-        other = self.w.weighted({"": 3, ", other=0.0": 6, ", other=1.0": 0.3}) if mask else ""
-        return self.w.let(f"tl.load({pointers}{mask}{other})")
-
-    def advance(self):
-        step = self.block[self.axis]
-        if self.style == "advanced":
-            self.w.do(f"{self.cursor} += {step} * {self.strides[self.axis]}")
-        elif self.style == "block":
-            self.w.do(f"{self.cursor} = tl.advance({self.cursor}, {(0, step) if self.axis else (step, 0)})")
-
-    def store(self, corner, value, function="store"):
-        value = self.w.cast(value, self.dtype)
-        if self.style == "descriptor":
-            self.w.do(f"{self._view(corner)}.store([{', '.join(corner)}], {value})")
-        elif self.style == "block":
-            self.w.do(f"tl.store({self._view(corner)}, {value}, boundary_check=(0, 1))")
-        else:
-            self.w.do(
-                f"tl.{function}({self._pointers(corner)}, {value}{self._mask(corner, self._ragged_axes())})"
-            )
+from .matrices import Matrix
 
 
 def _style(w):
@@ -112,19 +22,35 @@ def _loop(w, start, stop, block):
     k = w.fresh("k")
     hint = w.weighted({"": 10, ", num_stages=2": 1, ", num_stages=4": 1, ", loop_unroll_factor=2": 0.5})
     spelling = "tl.range" if hint else "range"
+    if w.quirk():
+        stop = w.let(f"{stop} - pid % 3 * {block}")
+    if w.quirk() and w.chance(0.5):
+        return w.block(
+            f"for {k} in {spelling}(({stop} - 1) // {block} * {block}, {start} - 1, -{block}{hint}):",
+            **{k: 0},
+        ), k
     if w.chance(0.5):
         return w.block(f"for {k} in {spelling}({start}, {stop}, {block}{hint}):", **{k: 0}), k
     header = f"for {k} in {spelling}(0, tl.cdiv({stop} - {start}, {block}){hint}):"
     return w.block(header, **{k: 0}), f"{k} * {block}" if start == "0" else f"({start} + {k} * {block})"
 
 
-def _afterthoughts(w, result):
-    """Any further steps from a result, beside its usual store."""
-    w.extents, w.most_elements = list(w[result].shape), w[result].value.size
-    if w.chance(0.15):
-        w.offer(result)
-        programs.take_steps(w, programs.STEPS, w.randint(1, 2))
-        accesses.store_unused(w)
+def _side_steps(w, name):
+    """Any further steps from a value, beside its usual use."""
+    w.extents, w.most_elements = list(w[name].shape), w[name].value.size
+    first = len(w.pool)
+    w.offer(name)
+    programs.take_steps(w, programs.STEPS, w.randint(0, 2))
+    accesses.store_unused(w, first)
+
+
+def _interruption(w, position, block, tiles):
+    """Sometimes a way out of the loop, or another use of one of its tiles."""
+    if w.quirk():
+        with w.block(f"if {position} == {w.number(block)} * {w.choice(['1', '2', 'pid'])}:"):
+            w.write(w.choice(["continue", "continue", "break"]))
+    if w.quirk():
+        _side_steps(w, w.choice(tiles))
 
 
 def _tile_counts(w, many):
@@ -191,6 +117,9 @@ def _product_tile(w, blocks, schedule):
         b = Matrix(w, stored, fill, ("K", "N")[::turn], (block_k, block_n)[::turn], style, batch)
         b.open([first, column][::turn], int(is_turned))
         operands.append((b, is_turned, w.let(f"tl.zeros({blocks[:2]}, {sum_type})", "acc")))
+    if w.quirk() and schedule != "persistent":
+        with w.block(f"if pid % 3 == {w.number(1)}:"):
+            w.write("return")
     row_sums = w.chance(0.06) and w.let(f"tl.zeros(({block_m},), tl.float32)")
     loop, position = _loop(w, first, last, block_k)
     with loop:
@@ -203,6 +132,7 @@ def _product_tile(w, blocks, schedule):
             right = w.cast(b.load(position), dtype)
             factors = f"{left}, " + (f"tl.trans({right})" if is_turned else right)
             precision = operations.precision(w, dtype)
+            _interruption(w, position, block_k, [left, acc])
             forms = {
                 f"{acc} = tl.dot({factors}, {acc}{precision})": 6,
                 f"{acc} += tl.dot({factors}{precision})": 5,
@@ -228,7 +158,8 @@ def _product_tile(w, blocks, schedule):
     if w.chance(0.1):
         result = w.let(f"{result} + {out.open([row, column], 0).load()}")
     out.store([row, column], result)
-    _afterthoughts(w, result)
+    if w.quirk():
+        _side_steps(w, result)
 
 
 def attention(w, many_programs):
@@ -285,6 +216,7 @@ def attention(w, many_programs):
                 w.do("top = new_top")
             elif w.chance(0.5):
                 w.do(w.choice(["s = tl.maximum(s, 0)", "acc = acc * 0.5", "total += tl.sum(tl.abs(s), 1)"]))
+            _interruption(w, position, block_n, ["s", "acc", k, q])
             factors = f"s.to({dtype}), {v or values.load(position)}"
             w.do(
                 w.choice([f"acc = tl.dot({factors}, acc{precision})", f"acc += tl.dot({factors}{precision})"])
@@ -297,4 +229,5 @@ def attention(w, many_programs):
     )
     if has_softmax and w.chance(0.5):
         w.do(f"tl.store({w.array(float32)} + {head} * M + rows, top + tl.log2(total), mask=rows < M)")
-    _afterthoughts(w, result)
+    if w.quirk():
+        _side_steps(w, result)

@@ -3,7 +3,7 @@
 import contextlib
 
 from ..reference.dtypes import int1
-from . import accesses, operations
+from . import accesses, indexing, operations
 from .operations import of_shape
 
 STEPS = {
@@ -12,6 +12,7 @@ STEPS = {
     accesses.read_scratch: 0.7,
     accesses.write_scratch: 1.2,
     accesses.atomic: 0.8,
+    indexing.load: 0.5,
     operations.constant: 1.2,
     operations.arithmetic: 5,
     operations.outer: 1,
@@ -151,6 +152,16 @@ def mixed(w):
     w.most_elements = 32 * w.num_warps * w.weighted({8: 3, 16: 3, 32: 1})
     accesses.load(w)
     take_steps(w, _some_of(w, STEPS), w.randint(2, 8))
+    accesses.store_unused(w)
+
+
+def addressing(w):
+    w.begin(_grid(w), w.choice([1, 1, 2]))
+    w.extents = [w.choice([128, 256, 512, 96, 200]), w.choice([16, 32, 64, 48]), w.choice([2, 4, 8, 16])]
+    w.most_elements = 512 * w.num_warps
+    accesses.load(w)
+    steps = {indexing.load: 4, indexing.store: 3, indexing.value: 2, accesses.write_scratch: 1}
+    take_steps(w, steps, w.randint(2, 4))
     accesses.store_unused(w)
 
 

@@ -44,6 +44,7 @@ class Writer(random.Random):
         self.extents = [1]  # Shapes are made of a few extents, so that they often match.
         self.most_elements = 2048
         self.scratch = {}
+        self.oddness = self.choice([0, 0.05, 0.12])
         self.counters = []  # Of the loops around this line: never negative, and small.
 
     def begin(self, grid, num_warps):
@@ -59,6 +60,9 @@ class Writer(random.Random):
 
     def chance(self, probability):
         return self.random() < probability
+
+    def quirk(self):
+        return self.chance(self.oddness)
 
     def weighted(self, weights):
         return self.choices(list(weights), list(weights.values()))[0]
