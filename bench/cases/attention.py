@@ -1,10 +1,13 @@
 """Attention. Sizes are the number of heads over all batches, their length, and their features."""
 
 import math
+from collections.abc import Sequence
 from types import ModuleType
+from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from despina import cdiv, next_power_of_2
 from problem import Problem, family, normal
@@ -21,7 +24,7 @@ def forward(heads: int, length: int, features: int, causal: bool) -> Problem:
     scale = math.log2(math.e) / math.sqrt(features)
     log_total = torch.empty(heads, length)
 
-    def launch(k, *arrays, **config):
+    def launch(k: ModuleType, *arrays: Tensor, **config: Any) -> None:
         k.forward[cdiv(length, config["BM"]), heads](
             *arrays, log_total, length, scale, causal, features, tile_for(k, features), **config
         )
@@ -50,18 +53,18 @@ def attention_backward(heads: int, length: int, features: int) -> Problem:
     """PyTorch's time includes a forward pass, which it needs for its own saved values."""
     scale = math.log2(math.e) / math.sqrt(features)
 
-    def inputs():
+    def inputs() -> Sequence[Tensor]:
         q, k, v, d_out = (normal(1, heads, length, features) for _ in range(4))
         log_total = (q.float() @ k.float().mT / math.sqrt(features)).logsumexp(-1) * math.log2(math.e)
         offset = (F.scaled_dot_product_attention(q, k, v).float() * d_out).sum(-1)
         return q, k, v, d_out, log_total, offset
 
-    def library(q, k, v, d_out, *saved):
+    def library(q: Tensor, k: Tensor, v: Tensor, d_out: Tensor, *saved: Tensor) -> Sequence[Tensor]:
         with torch.enable_grad():
             leaves = [x.detach().requires_grad_() for x in (q, k, v)]
             return torch.autograd.grad(F.scaled_dot_product_attention(*leaves), leaves, d_out)
 
-    def launch(k, *arrays, **config):
+    def launch(k: ModuleType, *arrays: Tensor, **config: Any) -> None:
         *given, d_q, d_k, d_v = arrays
         grid, rest = (cdiv(length, config["BM"]), heads), (length, scale, features, tile_for(k, features))
         k.backward_queries[grid](*given, d_q, *rest, **config)

@@ -1,10 +1,12 @@
 """Matrix products. Sizes are M, N and K."""
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from despina import cdiv
 from problem import Config, Problem, family, normal
@@ -22,12 +24,12 @@ BYTES = tiles((128, 256, 128, 8, 4), (128, 128, 128, 4, 4))
 
 
 def product(
-    inputs: Callable[[], Sequence[torch.Tensor]],
+    inputs: Callable[[], Sequence[Tensor]],
     library: Callable[..., Any] = torch.matmul,
     configs: list[Config] = WIDE,
     **more: Any,
 ) -> Problem:
-    def launch(k, a, b, *rest, **config):
+    def launch(k: ModuleType, a: Tensor, b: Tensor, *rest: Tensor, **config: Any) -> None:
         (M, K), N = a.shape[-2:], b.shape[-1]
         bias, c = rest if len(rest) == 2 else (None, *rest)
         grid = cdiv(M, config["BM"]) * cdiv(N, config["BN"]), c.numel() // (M * N)
@@ -36,7 +38,7 @@ def product(
     return Problem(inputs, library, launch, configs, **more)
 
 
-def widened(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+def widened(a: Tensor, b: Tensor) -> Tensor:
     return a.float() @ b.float()
 
 
@@ -77,7 +79,7 @@ def matmul_fp8(M: int, N: int, K: int) -> Problem:
 
 @family("matmul", SMALL, SQUARE)
 def matmul_int8(M: int, N: int, K: int) -> Problem:
-    def integers(*shape):
+    def integers(*shape: int) -> Tensor:
         return torch.randint(-8, 8, shape, dtype=torch.int8)
 
     return product(

@@ -1,7 +1,12 @@
 """Problems that reduce or scan a matrix."""
 
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from despina import cdiv, next_power_of_2
 from problem import Config, Problem, every, family, normal
@@ -15,8 +20,8 @@ def warps_for(width: int) -> list[Config]:
     return every(num_warps=sorted({min(max(warps, 1), 32) for warps in (most // 2, most)}))
 
 
-def by_rows(name: str, height: int, width: int):
-    def launch(k, *arrays, **config):
+def by_rows(name: str, height: int, width: int) -> Callable[..., None]:
+    def launch(k: ModuleType, *arrays: Tensor, **config: Any) -> None:
         getattr(k, name)[(height,)](*arrays, width, next_power_of_2(width), **config)
 
     return launch
@@ -56,13 +61,13 @@ def rms_norm(height: int, width: int) -> Problem:
 def rms_norm_backward(height: int, width: int) -> Problem:
     rows = 16
 
-    def library(x, gain, d_out):
+    def library(x: Tensor, gain: Tensor, d_out: Tensor) -> Sequence[Tensor]:
         scale = torch.rsqrt(x.square().mean(1, keepdim=True) + 1e-5)
         standard, d = x * scale, d_out * gain
         d_x = scale * (d - standard * (d * standard).mean(1, keepdim=True))
         return d_x, (d_out * standard).view(-1, rows, width).sum(1, dtype=torch.float32)
 
-    def launch(k, *arrays, **config):
+    def launch(k: ModuleType, *arrays: Tensor, **config: Any) -> None:
         k.rms_norm_backward[(height // rows,)](*arrays, width, rows, next_power_of_2(width), **config)
 
     return Problem(
@@ -107,7 +112,7 @@ def argmax(height: int, width: int) -> Problem:
 
 @family("reducing", (150, 40), (8192, 8192), (1000, 50000))
 def column_moments(height: int, width: int) -> Problem:
-    def launch(k, *arrays, **config):
+    def launch(k: ModuleType, *arrays: Tensor, **config: Any) -> None:
         k.column_moments[(cdiv(width, config["COLUMNS"]),)](*arrays, height, width, **config)
 
     return Problem(

@@ -1,7 +1,10 @@
 """Problems whose time is that of reading the inputs and writing the result."""
 
+from types import ModuleType
+
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from despina import cdiv, next_power_of_2
 from problem import Problem, every, family, normal
@@ -45,7 +48,7 @@ def dropout(size: int) -> Problem:
 
 @family("streaming", (70, 50), (8192, 8192), (5000, 3000))
 def transpose(height: int, width: int) -> Problem:
-    def launch(k, x, out, BLOCK):
+    def launch(k: ModuleType, x: Tensor, out: Tensor, BLOCK: int) -> None:
         k.transpose[cdiv(height, BLOCK), cdiv(width, BLOCK)](x, out, height, width, BLOCK)
 
     return Problem(
@@ -61,7 +64,7 @@ def transpose(height: int, width: int) -> Problem:
 def rotary(batch: int, length: int, heads: int, features: int) -> Problem:
     half = features // 2
 
-    def library(x, cos, sin):
+    def library(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         a, b = x.chunk(2, -1)
         return torch.cat([a * cos - b * sin, a * sin + b * cos], -1)
 
@@ -75,7 +78,7 @@ def rotary(batch: int, length: int, heads: int, features: int) -> Problem:
 
 @family("streaming", (50, 24, 9), (200_000, 128, 400_000), (50_000, 768, 65536))
 def gather(height: int, width: int, count: int) -> Problem:
-    def launch(k, *arrays, ROWS):
+    def launch(k: ModuleType, *arrays: Tensor, ROWS: int) -> None:
         k.gather_rows[(cdiv(count, ROWS),)](*arrays, count, width, ROWS, next_power_of_2(width))
 
     return Problem(
