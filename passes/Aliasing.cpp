@@ -25,7 +25,9 @@ std::optional<Access> Access::of(Operation *op) {
       .Case([](CopyViewOp op) { return Access{op.getView(), {}, true, false}; })
       .Case([](StoreViewOp op) { return Access{op.getView(), {}, false, true}; })
       .Case([](InlineAsmOp op) {
-        return op.getIsPure() ? std::nullopt : std::optional(Access{{}, {}, true, true});
+        bool isComment = op.getText().starts_with("//") && !op.getText().contains('\n');
+        return op.getIsPure() || isComment ? std::nullopt
+                                           : std::optional(Access{{}, {}, true, true});
       })
       .Default([](Operation *) { return std::nullopt; });
 }
@@ -128,7 +130,7 @@ bool Aliasing::synchronizes(Operation *scope) {
                       return !atomic->use_empty() || atomic.getSemantic() == Semantic::Acquire;
                     })
                     .Case([](LoadOp load) { return load.getIsVolatile(); })
-                    .Case([](InlineAsmOp assembly) { return !assembly.getIsPure(); })
+                    .Case([](InlineAsmOp assembly) { return Access::of(assembly).has_value(); })
                     .Default(false);
     });
   return result;

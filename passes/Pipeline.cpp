@@ -9,15 +9,13 @@ using namespace despina;
 
 ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
+      "add-warps",
       "advance-pointers",
+      "bound-divisions",
       "bulk-stores",
       "copy-engine",
-      "fuse",
-      "add-warps",
-      "tile-large",
-      "unroll",
-      "bound-divisions",
       "divide-by-invariants",
+      "fuse",
       "hoist",
       "merge-reductions",
       "multicast",
@@ -29,6 +27,8 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "rotate-dots",
       "share-multiprocessors",
       "take-turns",
+      "tile-large",
+      "unroll",
       "warpgroups",
   };
   return kNames;

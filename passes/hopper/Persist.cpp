@@ -26,25 +26,8 @@ bool anyOp(Operation *root, Predicate predicate) {
 /// Whether no program can be waiting for another, or asking where it runs.
 bool programsAreIndependent(func::FuncOp kernel) {
   return !anyOp(kernel, [](Operation *op) {
-    return isa<scf::WhileOp, CompareExchangeOp, BlockIdOp, ScratchOp>(op) ||
+    return isa<scf::WhileOp, CompareExchangeOp, BlockIdOp, ScratchOp, PrintOp, AssertOp>(op) ||
            (isa<InlineAsmOp>(op) && (!isMemoryEffectFree(op) || !isTile(op->getResult(0))));
-  });
-}
-
-/// Whether the length of some loop follows the program's first coordinate, as under a causal mask.
-bool workIsTriangular(func::FuncOp kernel) {
-  AffineAnalysis affine;
-  return anyOp(kernel, [&](Operation *op) {
-    auto loop = dyn_cast<scf::ForOp>(op);
-    if (!loop)
-      return false;
-    Polynomial length =
-        affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound());
-    // A loop that strides by the grid is already spreading the work.
-    return getConstantIntValue(loop.getStep()) && !length.allSymbols([](Value symbol) {
-      auto id = symbol.getDefiningOp<ProgramIdOp>();
-      return !id || id.getAxis() != 0;
-    });
   });
 }
 
@@ -64,6 +47,28 @@ LogicalResult collectArithmetic(Value value, SetVector<Operation *> &ops) {
   return success();
 }
 
+/// Whether some loop's bounds follow the program's first coordinate and its length varies, as under
+/// a causal mask.
+bool workIsTriangular(func::FuncOp kernel) {
+  AffineAnalysis affine;
+  auto followsFirstId = [](Value symbol) {
+    SetVector<Operation *> ops;
+    return succeeded(collectArithmetic(symbol, ops)) && llvm::any_of(ops, [](Operation *op) {
+             auto id = dyn_cast<ProgramIdOp>(op);
+             return id && id.getAxis() == 0;
+           });
+  };
+  return anyOp(kernel, [&](Operation *op) {
+    // A loop that strides by the grid is already spreading the work.
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!loop || !getConstantIntValue(loop.getStep()))
+      return false;
+    Polynomial length =
+        affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound());
+    return !length.allSymbols(std::not_fn(followsFirstId));
+  });
+}
+
 /// Whether two blocks can go through their programs in step, and either can tell the other's
 /// origins. The last program may then run twice, which must do no harm.
 bool suitsClusters(func::FuncOp kernel) {
@@ -74,7 +79,7 @@ bool suitsClusters(func::FuncOp kernel) {
       return true;
     auto copy = dyn_cast<CopyViewOp>(op);
     if (!copy)
-      return isa<PrintOp>(op);
+      return false;
     for (Operation *around = op->getParentOp(); around != kernel; around = around->getParentOp())
       if (!isa<scf::ForOp>(around) ||
           !llvm::all_of(around->getOperands().take_front(3), isLaunchInvariant))
@@ -167,6 +172,8 @@ LogicalResult runPersist(ModuleOp module) {
     ids[0] = arith::SelectOp::create(b, arith::TruncIOp::create(b, b.getI1Type(), ids[0]), half,
                                      mirrored);
   }
+  // The simulator reads this comment, so that a fault names the program and not the block.
+  InlineAsmOp::create(b, TypeRange(), "// despina.program $0, $1, $2;", "r,r,r", ids, 1);
   Block *each = b.getInsertionBlock();
   each->getOperations().splice(b.getInsertionPoint(), body.getOperations(), start->getIterator(),
                                body.getTerminator()->getIterator());

@@ -193,3 +193,9 @@ def test_a_second_product_runs_one_trip_late(device, width, warps):
 def test_long_programs_are_paired_with_short_ones(device, monkeypatch, disabled):
     monkeypatch.setenv("DESPINA_DISABLE", disabled)
     assert bulk_loads(attend(device, 128 * 5, 128 * 5, 32, 8, causal=True))
+
+
+def test_a_fault_in_a_persistent_block_names_the_program():
+    a, b, out = integers(64 * 11, 64), integers(64, 64), np.zeros((64 * 12, 64), np.float32)
+    with pytest.raises(despina.KernelFault, match=r"program \(11, 0, 0\)"):
+        masked[(12,)](a, b, out, 64 * 12, 64, 64, 64, 64, 64, 64)
