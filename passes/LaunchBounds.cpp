@@ -25,11 +25,6 @@ Value LaunchBounds::constant(int64_t value) {
   return arith::ConstantIntOp::create(builder, value, 64);
 }
 
-template <typename Op>
-Value LaunchBounds::apply(Value lhs, Value rhs) {
-  return builder.createOrFold<Op>(lhs, rhs);
-}
-
 Value LaunchBounds::copyInvariant(Value value) {
   Operation *op = value.getDefiningOp();
   if (isa_and_nonnull<HintOp>(op))
@@ -40,6 +35,21 @@ Value LaunchBounds::copyInvariant(Value value) {
     builder.clone(*op, copies);
   }
   return copies.lookupOrDefault(value);
+}
+
+Value LaunchBounds::valueOf(const Polynomial &invariant) {
+  Value sum = constant(0);
+  for (const Polynomial::Term &term : invariant.terms()) {
+    Value product = constant(term.coefficient);
+    for (Value symbol : term.symbols) {
+      Value factor = copyInvariant(symbol);
+      if (factor.getType() != product.getType())
+        factor = builder.createOrFold<arith::ExtSIOp>(product.getType(), factor);
+      product = apply<arith::MulIOp>(factor, product);
+    }
+    sum = apply<arith::AddIOp>(product, sum);
+  }
+  return sum;
 }
 
 std::optional<Bounds> LaunchBounds::derive(Value value) {
@@ -78,8 +88,15 @@ std::optional<Bounds> LaunchBounds::derive(Value value) {
   }
   if (isa<SplatOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, HintOp>(op))
     return unwrapped(op->getOperand(0));
-  if (isa<arith::ExtSIOp, arith::ExtUIOp>(op))
+  if (isa<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>(op))
     return of(op->getOperand(0));
+  if (auto difference = dyn_cast<arith::SubIOp>(op))
+    if (scf::ForOp loop = loopCountedBy(difference.getLhs());
+        loop && loop.getLowerBound() == difference.getRhs()) {
+      std::optional<Bounds> variable = of(difference.getLhs());
+      return variable ? std::optional(from(constant(0), variable->highest, *variable, {}))
+                      : variable;
+    }
 
   bool isRemainder = isa<arith::RemSIOp, arith::RemUIOp>(op);
   bool divides = isRemainder || isa<arith::DivSIOp, arith::DivUIOp>(op);
@@ -145,6 +162,72 @@ std::optional<Bounds> LaunchBounds::ofPositive(Value value) {
     bounds->conditions.insert(apply<arith::SubIOp>(bounds->lowest, constant(1)));
   }
   return bounds;
+}
+
+/// Of an induction variable's distance from its loop's start.
+std::optional<Bounds> LaunchBounds::ofDistance(scf::ForOp loop, AffineAnalysis &affine) {
+  std::optional<Bounds> bounds =
+      of(affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound()) - 1,
+         affine);
+  if (!bounds)
+    return std::nullopt;
+  Value step = constant(getConstantIntValue(loop.getStep()).value_or(1));
+  bounds->lowest = constant(0);
+  bounds->highest = apply<arith::MaxSIOp>(bounds->highest, bounds->lowest);
+  bounds->highest = apply<arith::MulIOp>(apply<arith::DivSIOp>(bounds->highest, step), step);
+  return bounds;
+}
+
+/// Makes each induction variable stand for its distance from its loop's start.
+static Polynomial inDistances(Polynomial polynomial, AffineAnalysis &affine) {
+  // Inner loops go first, as their starts may name outer variables.
+  for (SmallVector<Value> done;;) {
+    scf::ForOp inner;
+    polynomial.allSymbols([&](Value symbol) {
+      if (scf::ForOp loop = loopCountedBy(symbol); loop && !llvm::is_contained(done, symbol))
+        if (!inner || inner->isAncestor(loop))
+          inner = loop;
+      return true;
+    });
+    if (!inner)
+      return polynomial;
+    Value variable = done.emplace_back(inner.getInductionVar());
+    polynomial = polynomial.substitute(variable, Polynomial::symbol(variable) +
+                                                     affine.polynomialOf(inner.getLowerBound()));
+  }
+}
+
+std::optional<Bounds> LaunchBounds::of(const Polynomial &polynomial, AffineAnalysis &affine) {
+  auto [fixed, varying] = inDistances(polynomial, affine).split(isLaunchInvariant);
+  Bounds sum;
+  sum.lowest = sum.highest = valueOf(fixed);
+  for (const Polynomial::Term &term : varying.terms()) {
+    Value lowest = constant(term.coefficient), highest = lowest;
+    for (Value symbol : term.symbols) {
+      scf::ForOp loop = loopCountedBy(symbol);
+      std::optional<Bounds> factor = loop ? ofDistance(loop, affine) : of(symbol);
+      if (!factor)
+        return std::nullopt;
+      lowest = apply<arith::MulIOp>(factor->lowest, lowest);
+      highest = apply<arith::MulIOp>(factor->highest, highest);
+      sum.conditions.insert_range(factor->conditions);
+    }
+    if (term.coefficient < 0)
+      std::swap(lowest, highest);
+    sum.lowest = apply<arith::AddIOp>(lowest, sum.lowest);
+    sum.highest = apply<arith::AddIOp>(highest, sum.highest);
+  }
+  return sum;
+}
+
+bool LaunchBounds::canRequire(ArrayRef<Value> conditions) {
+  size_t count = required.size();
+  for (Value condition : conditions)
+    if (!ranges.isNonNegative(condition) &&
+        (!maySpeculate || !isLaunchInvariant(condition) || matchPattern(condition, m_Constant()) ||
+         ++count > kMaxRequirements))
+      return false;
+  return true;
 }
 
 bool LaunchBounds::require(ArrayRef<Value> conditions) {

@@ -11,6 +11,7 @@
 
 #pragma once
 
+#include "passes/Affine.h"
 #include "passes/Ranges.h"
 #include "runtime/KernelInfo.h"
 
@@ -36,17 +37,29 @@ public:
   std::optional<Bounds> of(mlir::Value integers);
   /// The same, with the condition that they are not zero either.
   std::optional<Bounds> ofPositive(mlir::Value integers);
+  /// Of a polynomial, whose bounds may be of any sign and size. Terms that cancel do not widen
+  /// them.
+  std::optional<Bounds> of(const Polynomial &polynomial, AffineAnalysis &affine);
+  /// Whether the host could check all the conditions, and none is false in every launch.
+  bool canRequire(llvm::ArrayRef<mlir::Value> conditions);
   /// Makes the conditions requirements of the launch, unless the host could not check them all or
   /// the kernel may not speculate. Says whether the bounds now hold.
   bool require(llvm::ArrayRef<mlir::Value> conditions);
 
+  /// These build launch invariants at the top of the kernel; the last three, of type i64.
+  mlir::ImplicitLocOpBuilder &top() { return builder; }
+  mlir::Value copyInvariant(mlir::Value value);
+  mlir::Value valueOf(const Polynomial &invariant);
+  mlir::Value constant(int64_t value);
+  template <typename Op>
+  mlir::Value apply(mlir::Value lhs, mlir::Value rhs) {
+    return builder.createOrFold<Op>(lhs, rhs);
+  }
+
 private:
   std::optional<Bounds> unwrapped(mlir::Value value);
   std::optional<Bounds> derive(mlir::Value value);
-  mlir::Value copyInvariant(mlir::Value value);
-  mlir::Value constant(int64_t value);
-  template <typename Op>
-  mlir::Value apply(mlir::Value lhs, mlir::Value rhs);
+  std::optional<Bounds> ofDistance(mlir::scf::ForOp loop, AffineAnalysis &affine);
 
   mlir::ImplicitLocOpBuilder builder;
   bool maySpeculate;

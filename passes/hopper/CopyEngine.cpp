@@ -288,8 +288,7 @@ void Planner::apply(Slot &slot, Value ring) {
   for (auto [each, buffer] : llvm::zip(slot.loads, acquire.getBuffers())) {
     b.setLoc(each.load.getLoc());
     SmallVector<Value> origin = each.view->createOrigin(b);
-    CopyViewOp::create(b, each.view->createView(kernel, each.stage.getType()), origin, buffer,
-                       ring);
+    CopyViewOp::create(b, each.view->createView(each.stage.getType()), origin, buffer, ring);
     despina::remark(each.load) << "TMA copy, in a ring of "
                                << cast<RingType>(ring.getType()).getStages() << " stages";
   }
@@ -318,8 +317,8 @@ void Planner::apply() {
   for (BulkStore &each : stores) {
     b = ImplicitLocOpBuilder(each.store.getLoc(), each.store);
     SmallVector<Value> origin = each.view->createOrigin(b);
-    StoreViewOp::create(b, each.view->createView(kernel, each.window), origin,
-                        unconverted(each.store), made[each.ring]);
+    StoreViewOp::create(b, each.view->createView(each.window), origin, unconverted(each.store),
+                        made[each.ring]);
     despina::remark(each.store) << "TMA copy";
     each.store.erase();
   }

@@ -25,7 +25,7 @@ llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, 
   if (form->strides[axis] != 1 || !isFixed(form->strides[1 - axis]))
     return because("its rows are not contiguous and a fixed distance apart");
 
-  auto view = std::make_unique<RecoveredView>(affine, op->getLoc());
+  auto view = std::make_unique<RecoveredView>(op->getParentOfType<func::FuncOp>(), affine);
   view->pointer = form->pointer;
   for (unsigned along : {axis, 1 - axis})
     view->axes.push_back({form->strides[along], shape[along]});
@@ -42,9 +42,20 @@ llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, 
       return error;
   if (Error error = view->ruleOutWrapping(*form, shape))
     return error;
-  if (view->bounds.isHopeless())
+  if (!view->bounds.canRequire(view->conditions.getArrayRef()))
     return because("its offsets may leave the array's bounds");
   return view;
+}
+
+std::optional<LaunchBounds::Bounds> RecoveredView::boundsOf(const Polynomial &value) {
+  std::optional<LaunchBounds::Bounds> range = bounds.of(value, affine);
+  if (range)
+    conditions.insert_range(range->conditions);
+  return range;
+}
+
+void RecoveredView::demand(Value small, Value large) {
+  conditions.insert(bounds.apply<arith::SubIOp>(large, small));
 }
 
 Error RecoveredView::readMask(const AffineMask &mask, unsigned contiguous) {
@@ -114,28 +125,28 @@ Error RecoveredView::distribute(Polynomial rest) {
 
 Error RecoveredView::bound(Axis &axis, bool isStore) {
   // The copy engine reads zeros before the array's start, and refuses to store there.
-  std::optional<OriginBounds::Interval> range;
+  std::optional<LaunchBounds::Bounds> range;
   if (!axis.limit || !axis.masksNegatives || isStore) {
-    if (!(range = bounds.rangeOf(axis.origin)))
+    if (!(range = boundsOf(axis.origin)))
       return because("where it starts depends on values that the host cannot bound");
     if (!axis.masksNegatives || isStore)
-      bounds.require(bounds.constant(0), range->least);
+      demand(bounds.constant(0), range->lowest);
   }
   axis.extent = axis.limit
                     ? bounds.valueOf(*axis.limit)
-                    : bounds.apply<arith::AddIOp>(range->greatest, bounds.constant(axis.size));
-  bounds.require(axis.extent, bounds.constant(kMaxExtent));
+                    : bounds.apply<arith::AddIOp>(range->highest, bounds.constant(axis.size));
+  demand(axis.extent, bounds.constant(kMaxExtent));
   return Error::success();
 }
 
 Error RecoveredView::ruleOutWrapping(const AffineForm &form, ArrayRef<int64_t> shape) {
   for (const auto &[dividend, modulus] : form.remainders) {
     std::optional<unsigned> along = dividend.onlyAxis();
-    std::optional<OriginBounds::Interval> first = bounds.rangeOf(dividend.base);
+    std::optional<LaunchBounds::Bounds> first = boundsOf(dividend.base);
     if (!along || dividend.strides[*along] != 1 || !first || !isFixed(modulus))
       return because("a remainder in its offsets may wrap around");
-    bounds.require(bounds.constant(0), first->least);
-    bounds.require(first->greatest, bounds.valueOf(modulus - shape[*along]));
+    demand(bounds.constant(0), first->lowest);
+    demand(first->highest, bounds.valueOf(modulus - shape[*along]));
   }
   return Error::success();
 }
@@ -148,17 +159,16 @@ SmallVector<Value> RecoveredView::inputs() const {
   return symbols;
 }
 
-Value RecoveredView::createView(func::FuncOp kernel, BufferType window) {
-  ImplicitLocOpBuilder &b = bounds.ops();
-  Value base = b.createOrFold<AddPtrOp>(bounds.copyOf(pointer), bounds.valueOf(offset));
+Value RecoveredView::createView(BufferType window) {
+  bounds.require(conditions.getArrayRef());
+  ImplicitLocOpBuilder &b = bounds.top();
+  Value base = b.createOrFold<AddPtrOp>(bounds.copyInvariant(pointer), bounds.valueOf(offset));
   SmallVector<Value> extents, strides;
   for (const Axis &axis : axes)
     extents.push_back(axis.extent);
   for (const Axis &axis : llvm::drop_begin(axes))
     strides.push_back(bounds.valueOf(axis.stride));
-  Value view = ViewOp::create(b, ViewType::get(b.getContext(), window), base, extents, strides);
-  bounds.commit(kernel);
-  return view;
+  return ViewOp::create(b, ViewType::get(b.getContext(), window), base, extents, strides);
 }
 
 SmallVector<Value> RecoveredView::createOrigin(ImplicitLocOpBuilder &b) const {

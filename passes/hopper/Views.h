@@ -9,7 +9,8 @@
 
 #pragma once
 
-#include "passes/hopper/OriginBounds.h"
+#include "ir/Dialect.h"
+#include "passes/LaunchBounds.h"
 
 namespace despina {
 
@@ -24,11 +25,12 @@ public:
   llvm::SmallVector<mlir::Value> inputs() const;
 
   /// Puts the view and its requirements at the top of the kernel. Call it once.
-  mlir::Value createView(mlir::func::FuncOp kernel, tile::BufferType window);
+  mlir::Value createView(tile::BufferType window);
   /// The window's first coordinates, computed at the builder's place.
   llvm::SmallVector<mlir::Value> createOrigin(mlir::ImplicitLocOpBuilder &builder) const;
 
-  RecoveredView(AffineAnalysis &affine, mlir::Location loc) : bounds(affine, loc) {}
+  RecoveredView(mlir::func::FuncOp kernel, AffineAnalysis &affine)
+      : affine(affine), bounds(kernel) {}
 
 private:
   struct Axis {
@@ -41,12 +43,16 @@ private:
     mlir::Value extent;
   };
 
+  std::optional<LaunchBounds::Bounds> boundsOf(const Polynomial &value);
+  void demand(mlir::Value small, mlir::Value large);
   llvm::Error readMask(const AffineMask &mask, unsigned contiguous);
   llvm::Error distribute(Polynomial rest);
   llvm::Error bound(Axis &axis, bool isStore);
   llvm::Error ruleOutWrapping(const AffineForm &form, llvm::ArrayRef<int64_t> shape);
 
-  OriginBounds bounds;
+  AffineAnalysis &affine;
+  LaunchBounds bounds;
+  llvm::SmallSetVector<mlir::Value, 8> conditions; ///< Each must be at least zero.
   mlir::Value pointer;
   Polynomial offset;               ///< From the pointer to the array's first element.
   llvm::SmallVector<Axis, 3> axes; ///< The contiguous one first.
