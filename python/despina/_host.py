@@ -7,6 +7,7 @@ import collections
 import enum
 import importlib
 import linecache
+import os
 import sys
 import types
 import unicodedata
@@ -187,11 +188,11 @@ class Host:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         return self._watch(cells.get(name, function.__globals__), name)
 
-    def source(self, function: int) -> tuple[str, str, int, Value | None]:
+    def source(self, function: int) -> tuple[str, bytes, int, Value | None]:
         kernel = self._objects[function]
         code = kernel._function.__code__
         defaults = None if code.co_kwonlyargcount else self.encode(kernel._function.__defaults__ or ())
-        return kernel._text, code.co_filename, kernel.starting_line_number, defaults
+        return kernel._text, os.fsencode(code.co_filename), kernel.starting_line_number, defaults
 
     def lookup(self, function: int, name: str) -> Value | None:
         # Python stores a name in this form: the micro sign, say, as the Greek letter.

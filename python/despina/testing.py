@@ -15,9 +15,21 @@ from typing import Any
 import numpy as np
 
 from ._arguments import HOST, default_device
+from ._rates import get_dram_gbps, get_max_simd_tflops, get_max_tensorcore_tflops, nvsmi
 from ._timing import Stopwatch
 
-__all__ = ["Benchmark", "Mark", "assert_close", "do_bench", "do_bench_cudagraph", "perf_report"]
+__all__ = [
+    "Benchmark",
+    "Mark",
+    "assert_close",
+    "do_bench",
+    "do_bench_cudagraph",
+    "get_dram_gbps",
+    "get_max_simd_tflops",
+    "get_max_tensorcore_tflops",
+    "nvsmi",
+    "perf_report",
+]
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "min": min,

@@ -75,6 +75,18 @@ def test_warmup_compiles_each_with_its_own_descriptor():
     assert len({each.hash for each in compiled}) == 3
 
 
+def test_a_library_may_fill_the_cache_itself():
+    kernel = despina.autotune(blocks(16, 32), key=["n", "absent"])(fill)
+    kernel.cache[40, "int32"] = blocks(64)[0]
+    assert run(kernel) == 64
+
+
+def test_a_terminal_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    despina.autotune(blocks(16, 32), key=[])(fill).warmup(np.zeros(1, np.int32), 1)
+    assert "tuning fill: compiled 1 of 2" in capsys.readouterr().err
+
+
 def test_perf_report_prints_a_table(capsys, tmp_path):
     table = despina.testing.Benchmark(
         ["m", "n"], [2, (3, 4)], "by", [1, 10], ["one", "ten"], "", {"plus": 0.5}

@@ -226,3 +226,10 @@ def test_do_bench_gives_ordered_quantiles():
     launch = functools.partial(increment[(1,)], x, x, 50)
     median, low, high = despina.testing.do_bench(launch, warmup=1, rep=2, quantiles=(0.5, 0.2, 0.8))
     assert 0 < low <= median <= high
+
+
+def test_peak_rates_on_paper(mock):
+    """The mock has three multiprocessors of sm_90, and gives 1024 for its clock and its bus."""
+    assert despina.testing.get_max_tensorcore_tflops(tl.float8e5, 1e9) == pytest.approx(3 * 8192)
+    assert despina.testing.get_max_simd_tflops(tl.float32, 1e9) == pytest.approx(3 * 256)
+    assert despina.testing.get_dram_gbps() == pytest.approx(2 * 1024 * 128e-6)

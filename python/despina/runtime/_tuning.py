@@ -126,7 +126,7 @@ class Tuning:
             best = min(timings, key=timings.__getitem__)
         self._reset(self._named(best), reset_only=True)
         if "1" in (os.environ.get(f"{name}_PRINT_AUTOTUNING") for name in ("DESPINA", "TRITON")):
-            print(f"despina: {tuner.__name__} with key {key[: len(tuner.keys)]} takes {best}")
+            print(f"despina: {tuner.__name__} with key {key} takes {best}")
         if gpu == HOST:
             tuner._untimed.add(key)
         tuner.cache[key] = best

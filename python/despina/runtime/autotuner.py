@@ -15,6 +15,8 @@ from .jit import JITFunction, KernelInterface
 
 __all__ = ["Autotuner", "Config", "Heuristics", "autotune", "heuristics"]
 
+_spell = functools.cache(str)
+
 
 class Config:
     """Values for some of a kernel's parameters, with launch options.
@@ -39,6 +41,7 @@ class Config:
         self.num_stages = num_stages
         self.num_ctas = num_ctas
         self.maxnreg = maxnreg
+        self.ir_override = None
         self.pre_hook = pre_hook
 
     def all_kwargs(self) -> dict[str, Any]:
@@ -139,6 +142,8 @@ class Autotuner(_Wrapper):
         self.restore_value = list(restore_value or ())
         self.pre_hook = pre_hook
         self.post_hook = post_hook
+        self.user_defined_pre_hook = pre_hook is not None
+        self.user_defined_post_hook = post_hook is not None
         # Libraries that subclass Triton's autotuner read these.
         self.user_defined_pre_hook = pre_hook is not None
         self.user_defined_post_hook = post_hook is not None
@@ -163,8 +168,12 @@ class Autotuner(_Wrapper):
         return super()._complete(args, self._settings(self.configs[0], kwargs))
 
     def _key(self, named: dict[str, Any]) -> tuple[Any, ...]:
-        dtypes = [dtype for value in named.values() if (dtype := getattr(value, "dtype", None)) is not None]
-        return (*map(named.get, self.keys), *dtypes)
+        """As Triton forms it, since some libraries fill `cache` themselves."""
+        key = [named[name] for name in self.keys if name in named]
+        key += [
+            _spell(dtype) for value in named.values() if (dtype := getattr(value, "dtype", None)) is not None
+        ]
+        return tuple(key)
 
     def _settings(self, config: Config, kwargs: dict[str, Any]) -> dict[str, Any]:
         if not kwargs.keys().isdisjoint(config.kwargs):

@@ -187,9 +187,11 @@ class JITFunction(KernelInterface):
             for p in self.params
         ]
         defaults = {p.name: p.default for p in self.params if p.has_default}
-        return _native.Launcher(
+        launcher = _native.Launcher(
             self, self.__name__, specs, defaults, self._guards.entries, self.debug, self._tf32_by_default
         )
+        # Threads that get here together must agree on one launcher, since the guards are shared.
+        return vars(self).setdefault("_launcher", launcher)
 
     @functools.cached_property
     def _launch(self) -> Callable[..., CompiledKernel]:
