@@ -138,14 +138,27 @@ Error Compilation::resume(const TileProgram &earlier) {
   });
 }
 
+/// The passes that keep operands in shared memory each judge their own needs, and the sum may not
+/// fit. Without them, operands go from global memory straight to registers: slower, but it runs.
+static KernelOptions sparingSharedMemory(KernelOptions options) {
+  llvm::append_values(options.disabled, "copy-engine", "hoist", "park-operands", "pipeline-loads",
+                      "warpgroups");
+  return options;
+}
+
 Expected<Artifact> Compilation::lower(Stages *stages) {
   Artifact artifact;
+  KernelOptions options = translated.options;
+  bool overflowed = false;
   auto work = [&]() -> LogicalResult {
     PassManager passes(context.get(), ModuleOp::getOperationName(), PassManager::Nesting::Implicit);
     passes.enableVerifier(verify);
-    buildPipeline(passes, translated.options);
-    if (failed(passes.run(*module)))
+    buildPipeline(passes, options);
+    if (failed(passes.run(*module))) {
+      auto bytes = (*module)->getAttrOfType<IntegerAttr>(attr::kSharedBytes);
+      overflowed = bytes && bytes.getInt() > options.target.maxSharedBytes();
       return failure();
+    }
     if (stages)
       stages->scheduled = print(*module, /*withLocations=*/false);
     FailureOr<GeneratedCode> code = generateCode(*module, /*keepLlvm=*/stages != nullptr);
@@ -156,7 +169,19 @@ Expected<Artifact> Compilation::lower(Stages *stages) {
     artifact = {std::move(code->ptx), std::move(code->info)};
     return success();
   };
-  if (Error error = guarded([&] { return diagnosed(stages, work); }))
+  auto attempt = [&]() -> Error {
+    Error error = diagnosed(stages, work);
+    if (!overflowed)
+      return error;
+    llvm::consumeError(std::move(error));
+    options = sparingSharedMemory(options);
+    module = parseSourceString<ModuleOp>(translated.text, context.get());
+    options.attachTo(*module);
+    if (stages)
+      stages->remarks = {{"", 0, "operands bypass shared memory, where they do not all fit"}};
+    return diagnosed(stages, work);
+  };
+  if (Error error = guarded(attempt))
     return error;
   return artifact;
 }

@@ -52,13 +52,14 @@ namespace despina {
 LogicalResult runAllocateShared(ModuleOp module) {
   settleMoves(module);
   SharedPlacement placement(module);
+  Builder builder(module);
+  // The need is recorded even if it cannot be met, so that the caller can try another way.
+  module->setAttr(attr::kSharedBytes, builder.getI32IntegerAttr(int32_t(placement.bytes)));
   if (Target target = KernelOptions::of(module).target; placement.bytes > target.maxSharedBytes())
     return refuse(placement, target);
 
-  Builder builder(module);
   for (const SharedPlacement::Entry &entry : placement.entries)
     entry.owner->setAttr(attr::kSharedOffset, builder.getI32IntegerAttr(int32_t(entry.offset)));
-  module->setAttr(attr::kSharedBytes, builder.getI32IntegerAttr(int32_t(placement.bytes)));
   return success();
 }
 

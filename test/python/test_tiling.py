@@ -283,3 +283,21 @@ def test_what_cannot_be_tiled_names_the_size_that_fits(device):
 
     with pytest.raises(despina.CompilationError, match=r"(?s)the 4096 that fit.*device_print"):
         kernel[(1,)](device.put(blank(1 << 16)), num_warps=1)
+
+
+@despina.jit
+def two_layers(x, first, second, out, trips, WIDTH: tl.constexpr):
+    c = tl.arange(0, WIDTH)
+    w1, w2 = tl.load(first + c[:, None] * WIDTH + c), tl.load(second + c[:, None] * WIDTH + c)
+    for trip in range(trips):
+        at = (trip * 16 + tl.arange(0, 16))[:, None] * WIDTH + c
+        tl.store(out + at, tl.dot(tl.dot(tl.load(x + at), w1), w2))
+
+
+def test_weights_that_fit_in_shared_memory_only_one_at_a_time(device, arch):
+    x, first, second = integers(32, 128), integers(128, 128), integers(128, 128)
+    arrays = [device.put(a) for a in (x, first, second, np.zeros_like(x))]
+    compiled = two_layers[(1,)](*arrays, 2, 128, num_warps=8)
+    np.testing.assert_array_equal(device.get(arrays[3]), x @ first @ second)
+    if arch == "sm_80":
+        assert "operands bypass shared memory" in compiled.explain()
