@@ -4,8 +4,6 @@
 
 #include "ir/Dialect.h"
 
-#include "mlir/IR/Iterators.h"
-
 namespace despina::frontend {
 
 namespace arith = mlir::arith;
@@ -294,11 +292,13 @@ Tensor Builder::permute(Tensor value, ArrayRef<int64_t> order) {
 }
 
 void eraseUnusedValues(mlir::Block &block) {
-  block.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](mlir::Operation *op) {
-    if (op->getNumRegions() == 0 && !llvm::isa<tile::LoadOp, tile::HintOp>(op) &&
-        mlir::isOpTriviallyDead(op))
-      op->erase();
-  });
+  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    for (mlir::Region &region : op.getRegions())
+      llvm::for_each(region, eraseUnusedValues);
+    if (op.getNumRegions() == 0 && !llvm::isa<tile::LoadOp, tile::HintOp>(op) &&
+        mlir::isOpTriviallyDead(&op))
+      op.erase();
+  }
 }
 
 } // namespace despina::frontend

@@ -78,6 +78,7 @@ void Library::addConstants() {
     add("tl." + traits.attribute, DType(static_cast<DType::Scalar>(index)));
   add("tl.pi32_t", DType(DType::Int32).pointer());
   add("tl.TRITON_MAX_TENSOR_NUMEL", Val::integer(limits::tileElements));
+  add("tl.CONSTEXPR_0", Val::integer(0));
   add("PropagateNan.NONE", Val::integer(0));
   add("PropagateNan.ALL", Val::integer(0xFFFF));
 

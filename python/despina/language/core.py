@@ -17,7 +17,7 @@ from ._compute import (
     sub,
     where,
 )
-from ._constexpr import constexpr, constexpr_type
+from ._constexpr import constexpr, constexpr_type, unwrap
 from ._memory import (
     advance,
     atomic_add,
@@ -100,6 +100,10 @@ from ._types import (
     uint64,
     void,
 )
+
+# Libraries import these two, though Triton does not list them.
+CONSTEXPR_0 = constexpr(0)
+_unwrap_if_constexpr = unwrap
 
 __all__ = [
     "TRITON_MAX_TENSOR_NUMEL",
