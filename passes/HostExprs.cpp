@@ -18,9 +18,8 @@ public:
     Type type = value.getType();
     if (--budget < 0 || type.isInteger(1) || !isa<IntegerType, tile::PointerType>(type))
       return false;
-    if (auto argument = dyn_cast<BlockArgument>(value))
-      return isa<func::FuncOp>(argument.getOwner()->getParentOp()) &&
-             push(Op::Argument, argument.getArgNumber());
+    if (isa<BlockArgument>(value))
+      return writeArgument(value);
     APInt constant;
     if (matchPattern(value, m_ConstantInt(&constant)))
       return push(Op::Constant, constant.getSExtValue());
@@ -42,6 +41,7 @@ public:
                  write(op.getLhs()) && apply(Op::Mul, int64_t(1) << count.getZExtValue()) &&
                  wrap(type);
         })
+        .Case([&](arith::BitcastOp op) { return writeArgument(op.getIn()); })
         .Case([&](arith::TruncIOp op) { return write(op.getIn()) && wrap(type); })
         .Case([&](arith::ExtUIOp op) {
           int64_t modulus = int64_t(1) << op.getIn().getType().getIntOrFloatBitWidth();
@@ -61,6 +61,12 @@ public:
 private:
   using Op = HostExpr::Op;
 
+  /// Of any type: the host has its bits.
+  bool writeArgument(Value value) {
+    auto argument = dyn_cast<BlockArgument>(value);
+    return argument && isa<func::FuncOp>(argument.getOwner()->getParentOp()) &&
+           push(Op::Argument, argument.getArgNumber());
+  }
   bool push(Op op, int64_t operand = 0) {
     expr.steps.push_back({op, operand});
     return true;

@@ -6,6 +6,7 @@ namespace despina {
 #define GEN_PASS_DEF_SIMPLIFY
 #define GEN_PASS_DEF_ADVANCEPOINTERS
 #define GEN_PASS_DEF_HOIST
+#define GEN_PASS_DEF_SCALEMAXIMA
 #define GEN_PASS_DEF_ANALYZEACCESSES
 #define GEN_PASS_DEF_WIDENOFFSETS
 #define GEN_PASS_DEF_FLATTENGRID
@@ -54,6 +55,7 @@ namespace despina {
 DESPINA_PASS(Simplify)
 DESPINA_PASS(AdvancePointers)
 DESPINA_PASS(Hoist)
+DESPINA_PASS(ScaleMaxima)
 DESPINA_PASS(AnalyzeAccesses)
 DESPINA_PASS(WidenOffsets)
 DESPINA_PASS(FlattenGrid)

@@ -147,6 +147,19 @@ def DivideByInvariants : TilePass<"divide-by-invariants"> {
   }];
 }
 
+def ScaleMaxima : TilePass<"scale-maxima"> {
+  let summary = "Multiplies a maximum or minimum by a positive factor, instead of every element";
+  let description = [{
+    Rounding keeps order, so the result has the same bits. In a softmax the products that remain
+    then fuse with their subtractions, and take no instructions of their own.
+
+        max(x * s)    =>    max(x) * s
+
+    The factor is a float32 constant or, in a kernel with dots, an argument or a constant multiple
+    of one. The launch is then required to give it between 2^-60 and 2^60.
+  }];
+}
+
 //===-- Dots, pipelines and layouts -----------------------------------------------------------===//
 
 def SplitDots : TilePass<"split-dots"> {

@@ -25,6 +25,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "persist",
       "pipeline-loads",
       "rotate-dots",
+      "scale-maxima",
       "share-multiprocessors",
       "take-turns",
       "tile-large",
@@ -54,6 +55,7 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   optional(createAddWarps());
   optional(createTileLarge());
   always(createSimplify());
+  optional(createScaleMaxima());
   always(createSplitDots());
   optional(createHoist());
   always(createCSEPass());
