@@ -1,5 +1,7 @@
 #include "jit/CompiledKernel.h"
 
+#include "jit/CrashGuard.h"
+
 #include "llvm/Support/MathExtras.h"
 
 using namespace llvm;
@@ -221,7 +223,14 @@ Error CompiledKernel::simulate(const Call &call, Launch launch, SimulatorOptions
   simulation.arrays = arrays;
   simulation.logicalGrid = call.grid;
   launch.simulator = &simulation;
-  return loaded->launch(launch);
+  std::optional<Error> outcome;
+  std::optional<std::string> crash = runGuarded([&] { outcome = loaded->launch(launch); });
+  if (outcome)
+    return std::move(*outcome);
+  return createStringError("the simulator stopped in " + artifact.info.sourceName + ": " +
+                           crash.value_or("") +
+                           "\nnote: an array may lie in memory that is unmapped or protected; if "
+                           "none does, please report this");
 }
 
 } // namespace despina

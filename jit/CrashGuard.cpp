@@ -48,7 +48,7 @@ void onFatalError(void *, const char *reason, bool) {
   siglongjmp(current->exit, SIGABRT);
 }
 
-/// The handlers are in place only while some thread is compiling.
+/// The handlers are in place only while some thread is guarded.
 void enter() {
   std::scoped_lock lock(mutex);
   if (guardedThreads++ > 0)

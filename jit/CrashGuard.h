@@ -1,4 +1,4 @@
-// Keeps a fault in the compiler from ending the user's process.
+// Keeps a fault in the compiler or the simulator from ending the user's process.
 
 #pragma once
 

@@ -4,6 +4,7 @@ import collections
 import copy
 import enum
 import gc
+import mmap
 import pickle
 import signal
 import threading
@@ -228,6 +229,14 @@ def test_a_compilation_error_has_its_place_and_can_be_pickled():
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.file, error.line) == (__file__, kernel.starting_line_number + 2)
     assert "tl.store(out, undefined)" in str(error)
+
+
+def test_protected_memory_does_not_end_the_process():
+    page = mmap.mmap(-1, mmap.PAGESIZE, prot=mmap.PROT_READ)
+    interface = {"shape": (1,), "typestr": "<i4", "data": (np.frombuffer(page).ctypes.data, False)}
+    with pytest.raises(despina.DespinaError, match="unmapped or protected"):
+        put[(1,)](np.asarray(types.SimpleNamespace(__array_interface__=interface)), 5)
+    assert stored(put, 5) == 5
 
 
 def test_an_empty_grid_does_nothing():
