@@ -84,7 +84,7 @@ llvm::Expected<OwningOpRef<ModuleOp>> compileSource(StringRef text, MLIRContext 
 }
 
 OwningOpRef<ModuleOp> read(llvm::SourceMgr &sources, MLIRContext &context) {
-  if (!StringRef(inputPath).ends_with(".py")) {
+  if (!StringRef(inputPath).ends_with_insensitive(".py")) {
     OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
     if (module)
       applyFlags(KernelOptions::of(*module)).attachTo(*module);

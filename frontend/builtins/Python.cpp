@@ -54,9 +54,10 @@ FailureOr<Val> toString(Call &call) { return Val::string(call[0].value.str()); }
 FailureOr<Val> toTuple(Call &call) { return Val::tuple(TRY(sequence(call))); }
 
 FailureOr<Val> makeSlice(Call &call) {
+  Record slice{Record::Kind::Slice, {call[0].value, call[1].value, call[2].value}};
   if (call[1].value.is<Ellipsis>())
-    return Val(Record{Record::Kind::Slice, {Val(), call[0].value, Val()}});
-  return Val(Record{Record::Kind::Slice, {call[0].value, call[1].value, call[2].value}});
+    slice.items = {Val(), call[0].value, Val()};
+  return checkSize(call.builder, std::move(slice));
 }
 
 FailureOr<Val> length(Call &call) {

@@ -51,6 +51,8 @@ FailureOr<Val> Evaluator::fromHost(const HostValue &value) {
     return builder.error() << "'" << value.text << "' cannot be used in a kernel";
   case Kind::Function:
   case Kind::Object:
+    if (!host)
+      return builder.error() << "a kernel file cannot take a host's object as an argument";
     return Val(HostObject{value.handle, value.kind == Kind::Function, save(value.text)});
   case Kind::Tuple:
   case Kind::TupleClass:

@@ -114,6 +114,9 @@ private:
 
   /// Reads one token, or some of the space between two.
   LogicalResult lexToken() {
+    // Real code has four bytes or more to a token. Denser text would take seconds to parse.
+    if (constexpr size_t most = limits::sourceBytes / 4; tokens.size() > most)
+      return error(at) << "the source has more than the limit of " << most << " tokens";
     uint32_t begin = at;
     char c = peek();
     if (c == ' ' || c == '\t' || c == '\f' || c == '\n') {

@@ -67,11 +67,13 @@ TEST(Frontend, RefusesChainsThatEvaluateTooDeeply) {
   expectError(kernel(" x = n" + times(".value", many)), "nested more than 1000 deep");
   expectError(kernel(" if 0: pass\n" + times(" elif 0: pass\n", many)), "nested more than 1000");
   expectError("A = 0\n" + times("A = A + 1\n", many) + kernel(" x = A"), "nested more than 1000");
+  expectError(kernel(times(" n = slice(n)\n", many)), "nested more than 200 deep");
   expectError(kernel(times(" if n: return\n", many)), "nested more than 256 deep");
 }
 
 TEST(Frontend, RefusesOversizedSource) {
   expectError(kernel(times(" # a comment\n", 400'000)), "longer than the limit of 4194304 bytes");
+  expectError(kernel(" x = " + times("1,", 600'000)), "more than the limit of 1048576 tokens");
   expectError(kernel(" x = " + times("9", 100)), "needs more than 256 bits");
   expectError(kernel(" x = " + times("9", 100'000)), "too many digits");
 }

@@ -1,4 +1,4 @@
-"""Types, as Python sees them. A kernel sees the same attributes and methods."""
+"""Types, as Python sees them."""
 
 from __future__ import annotations
 
