@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import importlib.util
+import linecache
 import math
 from typing import NamedTuple
 
@@ -210,3 +211,17 @@ def test_source_as_people_save_it(tmp_path, saved):
     out = np.zeros(1, "int32")
     module.kernel[(1,)](out, 2)
     assert out[0] == 55
+
+
+def test_a_kernel_in_a_notebook_cell(monkeypatch):
+    # A notebook has no file: it leaves each cell's text in `linecache`.
+    cell = "@despina.jit\ndef kernel(out):\n    tl.store(out, answer)"
+    monkeypatch.setitem(linecache.cache, "<cell 3>", (len(cell), None, cell.splitlines(True), "<cell 3>"))
+    names = {"__name__": "__main__", "despina": despina, "tl": tl}
+    exec(compile(cell, "<cell 3>", "exec"), names)
+    out = np.zeros(1, "int32")
+    with pytest.raises(despina.CompilationError, match="<cell 3>:3:19: error: 'answer' is not defined"):
+        names["kernel"][(1,)](out)
+    for names["answer"] in 41, 42:
+        names["kernel"][(1,)](out)
+        assert out[0] == names["answer"]
