@@ -107,3 +107,21 @@ def test_pointers_move_like_other_elements(device):
     transpose_pointers[(1,)](device.put(x), out)
     moved = x.reshape(32, 32).T.reshape(1024)[1:][::-1].reshape(33, 31)[:32, :1]
     np.testing.assert_array_equal(device.get(out), x[moved] + np.arange(1024).reshape(32, 32))
+
+
+@pytest.mark.parametrize("move", ["transpose", "shift"])
+def test_a_move_in_several_rounds_reuses_its_scratch(device, move):
+    @despina.jit
+    def kernel(x, out, MOVE: tl.constexpr):
+        at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
+        tile = tl.load(x + at)
+        if MOVE == "transpose":
+            tl.store(out + at, tl.trans(tile))
+        else:
+            tl.store(out + at[:127], tile[1:])
+
+    x = np.arange(128 * 128, dtype=np.int64).reshape(128, 128)
+    want = x.T if move == "transpose" else x[1:]
+    out = device.put(np.zeros(want.shape, np.int64))
+    assert 0 < kernel[(1,)](device.put(x), out, move, num_warps=16).metadata.shared <= x.nbytes // 2
+    np.testing.assert_array_equal(device.get(out), want)

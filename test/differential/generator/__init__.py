@@ -6,7 +6,7 @@ from ..reference import Undefined, evaluate
 from . import products, programs
 from .writer import Writer
 
-FAMILIES = {"mixed": 56, "addressing": 12, "chained_dots": 12, "matmul": 13, "attention": 4, "oversized": 3}
+FAMILIES = {"mixed": 54, "addressing": 12, "chained_dots": 12, "matmul": 13, "attention": 4, "oversized": 5}
 
 
 def generate(seed, optional_passes, family=None, on_gpu=False):

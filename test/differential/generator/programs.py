@@ -173,6 +173,8 @@ def chained_dots(w):
         w.choice([8, 16, 32, 64, 128]),
         w.choice([16, 32, 24, 40, 48, 5, 72]),
     ]
+    if w.chance(0.1):  # Too large for registers or shared memory.
+        w.most_elements, w.extents[2] = 1 << 16, w.choice([512, 1000, 1024])
     w.attempt(operations.dot)
     if not w.pool:
         accesses.load(w)
@@ -196,6 +198,7 @@ def oversized(w):
         accesses.write_scratch: 1,
         accesses.store: 0.5,
     }
-    for _ in range(w.randint(1, 4)):
-        w.attempt(w.weighted(steps))
+    if w.chance(0.6):
+        steps |= _some_of(w, STEPS)
+    take_steps(w, steps, w.randint(1, 4))
     accesses.store_unused(w)
