@@ -232,6 +232,13 @@ def test_malformed_input_gets_an_error_and_no_report(check, solution, task, flag
     assert Path("solution.py").read_text() == solution
 
 
+def test_repeated_launches_are_shown_once(check):
+    outcome = check(SOLUTION.replace("        scale[", "        for _ in range(3): scale["), "--trials", "1")
+    assert len(outcome.report["kernels"]) == 3
+    assert outcome.out.count("Kernel scale") == 1
+    assert "the first of 3 such launches" in outcome.out
+
+
 def test_files_saved_on_windows(check):
     solution, task = (source.replace("\n", "\r\n").encode("utf-8-sig") for source in (SOLUTION, PROBLEM))
     assert check(solution, "--trials", "1", task=task).status == 0

@@ -35,6 +35,7 @@ _PIPES = {
 }
 _STALLS = "smsp__average_warps_issue_stalled_(.*)_per_issue_active.ratio"
 _SECONDS = 300
+_LAUNCHES = 32  # Each is replayed many times.
 
 
 class ProfilerError(Exception):
@@ -67,6 +68,7 @@ def profile(ncu: str, subject: Subject, entries: Collection[str]) -> list[tuple[
         command = [ncu, "--csv", "--page=raw", "--print-units=base", f"--log-file={log}"]
         command += ["--clock-control=none", "--profile-from-start=off", "--metrics=" + ",".join(metrics)]
         command += ["--kernel-name=regex:^(" + "|".join(map(re.escape, entries)) + ")$"]
+        command += [f"--launch-count={_LAUNCHES}"]
         command += [sys.executable, "-m", __name__, json.dumps(dataclasses.asdict(subject))]
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS)

@@ -15,6 +15,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
@@ -154,6 +155,7 @@ class Contest:
 
         def reseed() -> None:
             random.seed(seed)
+            np.random.seed(seed % 2**32)
             torch.manual_seed(seed)
 
         def call(name: str) -> list[Any]:

@@ -146,9 +146,11 @@ def _nsight(counters: dict[str, Any]) -> Lines:
         )
 
 
-def _kernel(kernel: dict[str, Any]) -> Lines:
+def _kernel(launches: list[dict[str, Any]]) -> Lines:
+    kernel = launches[0]
     grid = " × ".join(str(extent) for extent in kernel["grid"])
-    yield f"Kernel {kernel['name']} ({_place(kernel)}), grid {grid}"
+    repeats = f", the first of {len(launches)} such launches" if len(launches) > 1 else ""
+    yield f"Kernel {kernel['name']} ({_place(kernel)}), grid {grid}{repeats}"
     uses = [f"{kernel['threads']} threads a block", f"{scaled(kernel['shared_bytes'], 'B')} of shared memory"]
     if "registers" in kernel:
         uses += [f"{kernel['registers']} registers", f"{kernel['spill_bytes']} B spilled"]
@@ -215,7 +217,10 @@ def _changes(report: dict[str, Any]) -> Lines:
 
 def render(report: dict[str, Any]) -> str:
     sections = [_device(report), _trials(report), _failure(report), _models(report)]
-    sections += map(_kernel, report["kernels"])
+    alike: dict[object, list[dict[str, Any]]] = {}
+    for kernel in report["kernels"]:
+        alike.setdefault((kernel["hash"], *kernel["grid"]), []).append(kernel)
+    sections += map(_kernel, alike.values())
     sections += [_remainder(report), _hints(report), _changes(report)]
     paragraphs = ["\n".join(section) for section in sections]
     return "\n\n".join([*filter(None, paragraphs), "PASS" if report["passed"] else "FAIL"])
