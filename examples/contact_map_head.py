@@ -157,13 +157,13 @@ def multiprocessors(device: torch.device) -> int:
     return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 2
 
 
-def plan(x: torch.Tensor, H: int, warps: int, waves: int) -> tuple[int, dict[str, int]]:
+def plan(x: torch.Tensor, H: int, P: int) -> tuple[int, dict[str, int]]:
     """How many programs to launch, and their sizes. Each loops over tiles, and so loads the weights once."""
     B, N, _, C = x.shape
     # Wide layers leave room for fewer pairs, and need more warps to share their weights.
-    P, warps = (64, warps) if max(C, H) <= 64 else (16, 8)
+    P, warps = (P, 4) if max(C, H) <= 64 else (16, 8)
     pairs = B * N * (N + 1) // 2
-    programs = min(despina.cdiv(pairs, P), waves * multiprocessors(x.device))
+    programs = min(despina.cdiv(pairs, P), 2 * multiprocessors(x.device))
     return programs, {"N": N, "pairs": pairs, "C": C, "H": H, "P": P, "num_warps": warps, "num_stages": 2}
 
 
@@ -171,7 +171,7 @@ class ContactMap(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, eps: float, *weights: torch.Tensor) -> torch.Tensor:
         y = x.new_empty(x.shape[:3])
-        programs, sizes = plan(x, weights[3].numel(), warps=4, waves=3)
+        programs, sizes = plan(x, weights[3].numel(), P=64)
         contact_forward[(programs,)](x, x.stride(), weights, y, eps, **sizes)
         ctx.save_for_backward(x, *weights)
         ctx.eps = eps
@@ -182,7 +182,7 @@ class ContactMap(torch.autograd.Function):
     def backward(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         saved = ctx.saved_tensors
         x, weights = saved[0], saved[1:]
-        programs, sizes = plan(x, weights[3].numel(), warps=8, waves=1)
+        programs, sizes = plan(x, weights[3].numel(), P=16)
         counts = [w.numel() for w in weights]
         dx, total = x.new_empty(x.shape), weights[0].new_empty(sum(counts))
         shares = x.new_empty(programs, len(total), dtype=torch.float32)

@@ -113,11 +113,11 @@ class TriangleAttention(torch.autograd.Function):
         qkv, bias = pair.new_empty(B, N, N, 3, E), pair.new_empty(B, heads, N, N)
         mixed, update = pair.new_empty(B, N, N, E), torch.empty_like(pair)
         cells, cdiv = N * N, despina.cdiv
-        attention_inputs[cdiv(cells, 128), B](
-            pair, norm, w_qkv, w_bias, qkv, bias, cells, eps, C, heads, D, P=128, num_warps=8, num_stages=2
+        attention_inputs[cdiv(cells, 64), B](
+            pair, norm, w_qkv, w_bias, qkv, bias, cells, eps, C, heads, D, P=64, num_stages=2
         )
-        attend[cdiv(N, 128), heads, B * N](
-            qkv, bias, mixed, N, heads, D, J=128, K=64, RAGGED=N % 64 != 0, num_warps=8
+        attend[cdiv(N, 64), heads, B * N](
+            qkv, bias, mixed, N, heads, D, J=64, K=128, RAGGED=N % 128 != 0, num_stages=2
         )
         gated_output[(cdiv(B * cells, 64),)](pair, mixed, norm, gate, out, update, B * cells, eps, C, E, P=64)
         return update

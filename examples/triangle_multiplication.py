@@ -29,12 +29,12 @@ def layer_norm(x, norm, eps):
 
 
 @despina.jit
-def linear(x, layer, outputs, live):
+def linear(x, layer, outputs, live=True):
     """The given output channels of an `nn.Linear`."""
     weight, bias = layer
     width: tl.constexpr = x.shape[1]
-    rows = tl.load(weight + outputs[:, None] * width + tl.arange(0, width), mask=live[:, None])
-    return tl.dot(x, rows.T) + tl.load(bias + outputs, mask=live)
+    columns = tl.load(weight + outputs * width + tl.arange(0, width)[:, None], mask=live)
+    return tl.dot(x, columns) + tl.load(bias + outputs, mask=live)
 
 
 @despina.jit
@@ -81,18 +81,15 @@ def close_triangles(edges, triangles, N, H: tl.constexpr, I: tl.constexpr, J: tl
 @despina.jit
 def gated_update(
     pair, triangles, norm, out_norm, out, out_gate, update, cells, eps,
-    C: tl.constexpr, H: tl.constexpr, P: tl.constexpr, W: tl.constexpr,
+    C: tl.constexpr, H: tl.constexpr, P: tl.constexpr,
 ):  # fmt: skip
     """From triangles [B, H, cells] to update [B, cells, C]."""
     b, p = tl.program_id(1), tl.program_id(0) * P + tl.arange(0, P)[:, None]
-    row = (b * cells + p) * C
-    z = layer_norm(tl.load(pair + row + tl.arange(0, C), mask=p < cells), norm, eps)
+    row, c = (b * cells + p) * C, tl.arange(0, C)
+    z = layer_norm(tl.load(pair + row + c, mask=p < cells), norm, eps)
     t = layer_norm(tl.load(triangles + (b * H + tl.arange(0, H)) * cells + p, mask=p < cells), out_norm, eps)
-    for first in range(0, C, W):
-        c = first + tl.arange(0, W)
-        live = c < C
-        gated = tl.sigmoid(linear(z, out_gate, c, live)) * linear(t, out, c, live)
-        tl.store(update + row + c, gated, mask=(p < cells) & live)
+    gated = tl.sigmoid(linear(z, out_gate, c)) * linear(t, out, c)
+    tl.store(update + row + c, gated, mask=p < cells)
 
 
 class TriangleUpdate(torch.autograd.Function):
@@ -106,13 +103,13 @@ class TriangleUpdate(torch.autograd.Function):
         update = torch.empty_like(pair)
         cells, cdiv = N * N, despina.cdiv
         gated_edges[cdiv(cells, 128), B](
-            pair, norm, edge, edge_gate, edges, cells, eps, C, H, P=128, W=64, num_warps=8, num_stages=2
+            pair, norm, edge, edge_gate, edges, cells, eps, C, H, P=128, W=32, num_stages=2
         )
-        close_triangles[cdiv(N, 128), cdiv(N, 128), B * H](
-            edges, triangles, N, H, I=128, J=128, K=64, num_warps=8
+        close_triangles[cdiv(N, 128), cdiv(N, 256), B * H](
+            edges, triangles, N, H, I=128, J=256, K=64, num_warps=8
         )
         gated_update[cdiv(cells, 64), B](
-            pair, triangles, norm, out_norm, out, out_gate, update, cells, eps, C, H, P=64, W=64, num_stages=2
+            pair, triangles, norm, out_norm, out, out_gate, update, cells, eps, C, H, P=64
         )
         return update
 

@@ -136,7 +136,7 @@ def test_contact_map_refuses_bad_input(device):
     [
         ("triangle_multiplication", (24, 20), 2, 11),
         ("triangle_attention", (24, 3, 8), 2, 11),
-        ("triangle_attention", (8, 1, 16), 1, 67),
+        ("triangle_attention", (8, 1, 8), 1, 131),
     ],
 )
 def test_triangle_layer_in_float32_at_odd_sizes(device, name, sizes, B, N):

@@ -55,12 +55,12 @@ def _about_lines(kernel: dict[str, Any]) -> Iterator[Hint]:
                 f"{ideal / requests:.1f} would hold its bytes. Give the tile an axis along which the array is contiguous.",
             )
         conflicts, requests = line["shared_bank_conflicts"], line["shared_requests"]
-        if conflicts >= max(requests, _MATTERS * totals["shared_requests"], 1):
+        if conflicts >= max(requests, _MATTERS * totals["instructions"], 1):
             yield _hint(
                 "bank conflicts",
                 line,
                 f"Shared memory takes {conflicts / max(requests, 1):.1f} extra passes for each request here. "
-                "Rows of a power of two, of 32 bytes or more, are laid out without conflicts.",
+                "Try another tile shape, or an array that is contiguous along the axis on which it is used.",
             )
 
 
