@@ -35,6 +35,18 @@ static bool isInnermost(Operation *loop) {
   return !loop->getRegion(0).walk(stop).wasInterrupted();
 }
 
+/// The ops of a loop from which some loads' addresses, masks and fillers are computed.
+static DenseSet<Operation *> inputsOf(ArrayRef<LoadOp> loads, scf::ForOp loop) {
+  DenseSet<Operation *> inputs;
+  SmallVector<Operation *> unread(loads);
+  while (!unread.empty())
+    for (Value operand : unread.pop_back_val()->getOperands())
+      if (Operation *op = operand.getDefiningOp();
+          op && loop->isAncestor(op) && inputs.insert(op).second)
+        unread.push_back(op);
+  return inputs;
+}
+
 /// Each trip uses what the trip before it loaded.
 static void prefetch(scf::ForOp loop, ArrayRef<LoadOp> loads) {
   IRRewriter rewriter(loop);
@@ -76,8 +88,11 @@ static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target targe
                  SharedPlacement(loop->getParentOfType<ModuleOp>()).peakDuring(loop);
   Routes routes;
   unsigned words = 0;
+  // What another load needs in order to start cannot be waiting in a ring at the time.
+  DenseSet<Operation *> inputs = inputsOf(loads, loop);
   for (LoadOp load : loads) {
-    std::optional<RingPassage> passage = RingPassage::of(load);
+    std::optional<RingPassage> passage =
+        inputs.contains(load) ? std::nullopt : RingPassage::of(load);
     bool suitsRing = passage && (passage->isStaged || (isAsked && passage->isPrivate) ||
                                  ((isAsked || multiplies) && wordsOf(load) > kPrefetchWords / 4));
     // A ring can shrink to one slot, which costs nothing if it replaces a staged copy.
@@ -94,9 +109,10 @@ static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target targe
       routes.prefetched.push_back(load);
     } else {
       despina::remark(load) << "not pipelined: it is too large to wait in registers, and "
-                            << (!passage    ? "cp.async needs aligned runs of four bytes"
-                                : suitsRing ? "shared memory is full"
-                                            : "the loop sets no num_stages of its own");
+                            << (inputs.contains(load) ? "another load depends on it"
+                                : !passage            ? "cp.async needs aligned runs of four bytes"
+                                : suitsRing           ? "shared memory is full"
+                                                      : "the loop sets no num_stages of its own");
     }
   }
   return routes;

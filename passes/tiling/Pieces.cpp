@@ -1,5 +1,7 @@
 #include "passes/tiling/Pieces.h"
 
+#include "passes/Affine.h"
+
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -77,7 +79,12 @@ Value Pieces::of(Value tile, const Window &part) {
   StringRef reason = reasonToKeep(tile, part);
   Value piece =
       reason.empty() ? compute(tile, part) : context.slotOf(tile, reason).load(builder, part);
-  if (part == window && llvm::is_contained(facts.aligned, tile)) {
+  // Offsets that went through scratch memory are no longer a run, and have no start to promise.
+  auto isRun = [&] {
+    std::optional<AffineForm> form = AffineAnalysis().formOf(piece);
+    return form && form->strides[facts.axis] == 1;
+  };
+  if (part == window && llvm::is_contained(facts.aligned, tile) && isRun()) {
     SmallVector<int64_t> amounts(part.size(), 1);
     amounts[facts.axis] = 16;
     piece = HintOp::create(builder, Hint::MultipleOf, amounts, piece);
