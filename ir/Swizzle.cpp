@@ -59,7 +59,7 @@ public:
     std::optional<SharedLayout> best;
     unsigned least = ~0u;
     for (const Bits &chunk : proposals()) {
-      SharedLayout layout = around(chunk, /*mayReorder=*/true);
+      SharedLayout layout = around(chunk);
       unsigned cost = 0;
       for (const Side &side : sides)
         cost += costTo(side, layout);
@@ -69,10 +69,11 @@ public:
     return *best;
   }
 
-  /// The layout with this chunk. With `mayReorder`, a bit that is a register to every side that
-  /// moves a vector may flip places within the vector.
-  SharedLayout around(ArrayRef<uint32_t> chunk, bool mayReorder) const {
-    Bits offsets = unswizzled(chunk);
+  /// The layout with this chunk. A bit that is a register to every side that moves a vector may
+  /// flip places within the vector, unless the tile is copied: `line` then continues the chunk.
+  SharedLayout around(ArrayRef<uint32_t> chunk, ArrayRef<uint32_t> line = {}) const {
+    bool mayReorder = line.empty();
+    Bits offsets = unswizzled(mayReorder ? chunk : line);
     SharedLayout plain(space, elementBytes, ArrayRef(offsets));
     SmallVector<AccessForm, 2> forms;
     for (const Side &side : sides) {
@@ -238,16 +239,18 @@ SharedLayout SharedLayout::forOperand(const Layout &writer, const Layout &operan
 
 SharedLayout SharedLayout::forCopies(const Layout &writer, unsigned axis, unsigned run,
                                      ArrayRef<Layout> readers, unsigned elementBytes) {
-  // The rest of a 16-byte chunk continues along the axis too, as `ldmatrix` wants it.
+  // A line of global memory stays within a line here. `cp.async` is much slower when it must
+  // scatter one, even over different banks.
+  Bits line;
+  for (unsigned n = 0; elementBytes << n < kBankLineBytes && n < writer.space().width(axis); ++n)
+    line.push_back(writer.space().bit(axis, n));
+
   SmallVector<Side, 2> sides = sidesOf({writer, false}, readers);
   Designer designer(sides, elementBytes, 0);
   std::optional<SharedLayout> best;
   unsigned least = ~0u;
   for (unsigned length = kVectorBytes / elementBytes; length >= run; length /= 2) {
-    Bits chunk;
-    for (unsigned n = 0; 1u << n < length && n < writer.space().width(axis); ++n)
-      chunk.push_back(writer.space().bit(axis, n));
-    SharedLayout layout = designer.around(chunk, /*mayReorder=*/false);
+    SharedLayout layout = designer.around(ArrayRef(line).take_front(llvm::Log2_32(length)), line);
     unsigned cost = 0;
     for (const Layout &reader : readers)
       cost += AccessForm::widest(reader, layout, true).cost(reader);

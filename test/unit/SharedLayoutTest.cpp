@@ -78,6 +78,16 @@ TEST(SharedLayout, OperandsAreReadAsMatrices) {
     }
 }
 
+TEST(SharedLayout, ACopiedLineStaysInOneLine) {
+  Layout rhs = DotLayouts::forWarps({0, 16, 64, 256}, {0, 0, 2}, naturalKLane(2)).rhs;
+  SharedLayout shared =
+      SharedLayout::forCopies(Layout::coalesced({256, 64}, 0, 8, 4), 0, 8, rhs, 2);
+  for (unsigned k = 0; k < 64; ++k)
+    EXPECT_LT(shared.byteOffsets()(k * 64), kBankLineBytes);
+  AccessForm read = AccessForm::widest(rhs, shared, true);
+  EXPECT_EQ(std::tuple(read.kind, read.bytes, read.conflict), std::tuple(Kind::Matrix, 16u, 1u));
+}
+
 TEST(SharedLayout, ARowMajorRhsIsReadTransposed) {
   DotLayouts dot = DotLayouts::forWarps({0, 128, 128, 32}, {0, 1, 1}, naturalKLane(2));
   SharedLayout shared =
