@@ -23,6 +23,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "overlap-fetches",
       "park-operands",
       "persist",
+      "pin-waits",
       "pipeline-loads",
       "rotate-dots",
       "scale-maxima",

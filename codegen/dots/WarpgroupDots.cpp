@@ -14,7 +14,14 @@ using namespace despina::tile;
 namespace {
 
 constexpr unsigned kGroupRows = 64;
-constexpr unsigned kMostColumns = 256;
+
+/// ptxas refuses an instruction that needs more registers than a thread starts with, however many
+/// `setmaxnreg` brings later. The widest takes 128 and a few more.
+unsigned mostColumns(Emitter &e) {
+  bool startsWithFew =
+      e.info().threads > 384 || (e.info().threads == 256 && e.options().numWarps == 4);
+  return startsWithFew ? 128 : 256;
+}
 
 /// An operand that the instruction reads from shared memory, through a descriptor.
 class SharedOperand {
@@ -165,8 +172,8 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
       else
         lhs.push_back(sharedLhs->descriptor(space.coordinate(block, 0), step * stepK));
 
-      for (unsigned first = 0; first < groupColumns; first += kMostColumns) {
-        unsigned columns = std::min(kMostColumns, groupColumns - first), count = columns / 2;
+      for (unsigned first = 0; first < groupColumns; first += mostColumns(e)) {
+        unsigned columns = std::min(mostColumns(e), groupColumns - first), count = columns / 2;
         SmallVector<unsigned> regs;
         Elements initial, operands = lhs;
         for (unsigned i = 0; i < count; ++i) {
@@ -194,7 +201,18 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     e.define(dot, reg, sums[reg]);
 }
 
+/// Whether a wait was put off so that other work could run under its products.
+bool coversWork(DotWaitOp wait) {
+  Operation *op = wait->getPrevNode();
+  while (op && !isa<WarpgroupDotOp, DotWaitOp>(op))
+    op = op->getPrevNode();
+  return isa_and_nonnull<DotWaitOp>(op) && !cast<DotWaitOp>(op).getValues().empty();
+}
+
 void emitDotWait(Emitter &e, DotWaitOp wait) {
+  // ptxas would move the wait up, ahead of that work. It moves nothing across a profiler event.
+  if (coversWork(wait) && e.options().isEnabled("pin-waits"))
+    e.ptxIf(nullptr, "pmevent 0;");
   std::string text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", wait.getPending());
   e.defineFlattened(wait.getResults(), tie(e, text, e.flatten(wait.getValues())));
 }

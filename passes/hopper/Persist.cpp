@@ -77,6 +77,9 @@ bool suitsClusters(func::FuncOp kernel) {
     if (std::optional<Access> access = Access::of(op);
         access && access->reads && aliasing.isWritten(access->pointers))
       return true;
+    // Work between products sets such a loop's pace, and keeping two blocks in step only slows it.
+    if (auto dot = dyn_cast<WarpgroupDotOp>(op))
+      return isTile(dot.getLhs());
     auto copy = dyn_cast<CopyViewOp>(op);
     if (!copy)
       return false;

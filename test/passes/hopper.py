@@ -1,15 +1,16 @@
-# DEFINE: %{run} = despina-opt %s --num-warps 8 --signature "*fp16:16, *fp16:16, *fp32:16, i32:8, i32:8"
+# DEFINE: %{run} = despina-opt %s --signature "*fp16:16, *fp16:16, *fp32:16, i32:8, i32:8"
 # DEFINE: %{ptxas} = %ptxas -v -arch=sm_90a %t.ptx -o %t.cubin 2>&1 | FileCheck %s --check-prefix PTXAS
-# RUN: %{run} --emit scheduled --kernel product | FileCheck %s --check-prefix PRODUCT
-# RUN: %{run} --emit scheduled --kernel product --single-wave | FileCheck %s --check-prefix ONCE
-# RUN: %{run} --emit scheduled --kernel product --no-speculation | FileCheck %s --check-prefix THREADS
-# RUN: %{run} --emit scheduled --kernel product --overlap --remarks 2>&1 | FileCheck %s --check-prefix WRITTEN
-# RUN: %{run} --emit scheduled --kernel gathered --remarks 2>&1 | FileCheck %s --check-prefix GATHERED
-# RUN: %{run} --emit scheduled --kernel watched | FileCheck %s --check-prefix WATCHED
-# RUN: %{run} --emit scheduled --kernel two_products | FileCheck %s --check-prefix ROTATED
-# RUN: %{run} --emit scheduled --kernel two_products --disable rotate-dots | FileCheck %s --check-prefix IN-ORDER
-# RUN: %{run} --emit ptx --kernel product > %t.ptx && %{ptxas}
-# RUN: %{run} --emit ptx --kernel two_products > %t.ptx && %{ptxas}
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel product | FileCheck %s --check-prefix PRODUCT
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel product --single-wave | FileCheck %s --check-prefix ONCE
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel product --no-speculation | FileCheck %s --check-prefix THREADS
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel product --overlap --remarks 2>&1 | FileCheck %s --check-prefix WRITTEN
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel gathered --remarks 2>&1 | FileCheck %s --check-prefix GATHERED
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel watched | FileCheck %s --check-prefix WATCHED
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products | FileCheck %s --check-prefix ROTATED
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products --disable rotate-dots | FileCheck %s --check-prefix IN-ORDER
+# RUN: %{run} --num-warps 8 --emit ptx --kernel product > %t.ptx && %{ptxas}
+# RUN: %{run} --num-warps 8 --emit ptx --kernel two_products > %t.ptx && %{ptxas}
+# RUN: %{run} --emit ptx --kernel wide --num-warps 4 --num-stages 2 > %t.ptx && %{ptxas}
 import despina
 import despina.language as tl
 
@@ -88,3 +89,14 @@ def two_products(q, k, out, M, K):
         weights = tl.exp(tl.dot(rows, tl.load(k + n * 64 + d).T))
         total += tl.dot(weights.to(tl.float16), tl.load(q + n * 64 + d))
     tl.store(out + m * 64 + d, total)
+
+
+# Two such blocks share a multiprocessor, and each thread starts with fewer registers than this needs.
+@despina.jit
+def wide(a, b, out, M, K):
+    m, n = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None], tl.arange(0, 256)[None, :]
+    total = tl.zeros((64, 256), tl.float32)
+    for start in range(0, K, 32):
+        k = start + tl.arange(0, 32)
+        total += tl.dot(tl.load(a + m * K + k[None, :]), tl.load(b + k[:, None] * 256 + n))
+    tl.store(out + m * 256 + n, total)

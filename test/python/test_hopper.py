@@ -101,7 +101,7 @@ def test_every_trip_count(device, tile, warps):
 
 
 def test_blocks_run_many_programs_and_an_odd_number(device):
-    assert "multicast" in multiply(device, masked, 64 * 7, 64 * 5, 40).asm["ptx"]
+    assert "multicast" in multiply(device, masked, 64 * 19, 64 * 15, 40).asm["ptx"]
 
 
 @pytest.mark.parametrize("gap", [1, 2, 4])
@@ -154,15 +154,16 @@ def test_batches_and_a_tile_that_is_also_summed(device):
 
 
 @despina.jit
-def attention(q, k, v, out, keys, D: tl.constexpr, BM: tl.constexpr, CAUSAL: tl.constexpr):
+def attention(q, k, v, out, keys, scale, D: tl.constexpr, BM: tl.constexpr, CAUSAL: tl.constexpr):
     m, d = tl.program_id(0) * BM + tl.arange(0, BM)[:, None], tl.arange(0, D)[None, :]
     queries = tl.load(q + m * D + d)
     top, weight = tl.full((BM, 1), -1e30, tl.float32), tl.full((BM, 1), 1.0, tl.float32)
     total = tl.zeros((BM, D), tl.float32)
     for start in range(0, (tl.program_id(0) + 1) * BM if CAUSAL else keys, 32):
         n = start + tl.arange(0, 32)[:, None]
-        score = tl.dot(queries, tl.load(k + n * D + d, mask=n < keys).T) * 0.125
-        score = tl.where(n.T <= m if CAUSAL else n.T < keys, score, -1e30)
+        score = tl.dot(queries, tl.load(k + n * D + d, mask=n < keys).T) * scale
+        if CAUSAL is not None:
+            score = tl.where(n.T <= m if CAUSAL else n.T < keys, score, -1e30)
         higher = tl.maximum(top, tl.max(score, 1, keep_dims=True))
         p, decay = tl.exp(score - higher), tl.exp(top - higher)
         total = tl.dot(p.to(tl.float16), tl.load(v + n * D + d, mask=n < keys), total * decay)
@@ -170,12 +171,14 @@ def attention(q, k, v, out, keys, D: tl.constexpr, BM: tl.constexpr, CAUSAL: tl.
     tl.store(out + m * D + d, total / weight)
 
 
-def attend(device, rows, keys, width, warps, causal):
+def attend(device, rows, keys, width, warps, causal, scale=0.125):
     q, k, v = (rng.normal(size=(count, width)).astype(np.float16) for count in (rows, keys + 1, keys + 1))
     out = device.put(np.full((rows, width), np.nan, np.float32))
     arrays = device.put(q), device.put(k), device.put(v), out
-    compiled = attention[(rows // (16 * warps),)](*arrays, keys, width, 16 * warps, causal, num_warps=warps)
-    p = np.exp(q.astype(np.float64) @ k[:keys].T / 8)
+    compiled = attention[(rows // (16 * warps),)](
+        *arrays, keys, scale, width, 16 * warps, causal, num_warps=warps
+    )
+    p = np.exp(q.astype(np.float64) @ k[:keys].T * scale)
     p = np.tril(p) if causal else p
     np.testing.assert_allclose(device.get(out), p / p.sum(1, keepdims=True) @ v[:keys], atol=2e-3)
     return compiled
@@ -199,3 +202,8 @@ def test_a_fault_in_a_persistent_block_names_the_program():
     a, b, out = integers(64 * 11, 64), integers(64, 64), np.zeros((64 * 12, 64), np.float32)
     with pytest.raises(despina.KernelFault, match=r"program \(11, 0, 0\)"):
         masked[(12,)](a, b, out, 64 * 12, 64, 64, 64, 64, 64, 64)
+
+
+@pytest.mark.parametrize("scale", [0.125, 0.0, -1.0])
+def test_a_scale_of_any_sign_under_a_maximum(device, scale):
+    attend(device, 64, 96, 32, 4, causal=None, scale=scale)

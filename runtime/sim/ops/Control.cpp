@@ -167,6 +167,12 @@ static void decodeSleep(Decoder &d) {
   d.emitNothing();
 }
 
+/// `pmevent` only signals a profiler.
+static void decodeEvent(Decoder &d) {
+  d.source(Type::ofBits(32));
+  d.emitNothing();
+}
+
 /// Launches on the simulator never overlap.
 static void decodeGridDependency(Decoder &d) {
   d.requireOneOf({"wait", "launch_dependents"});
@@ -209,6 +215,7 @@ llvm::ArrayRef<Rule> controlRules() {
       {"trap", decodeTrap},
       {"despina", decodeAnnotation},
       {"nanosleep", decodeSleep},
+      {"pmevent", decodeEvent},
       {"griddepcontrol", decodeGridDependency},
       {"setmaxnreg", decodeSetRegisters},
   };
