@@ -80,8 +80,9 @@ public:
   void start(uint32_t clusterId);
   Outcome run();
 
-  /// Returns the time of all that has happened so far, and starts a later one.
-  Time tick() { return now++; }
+  /// Returns the time of all that has happened so far, and starts a later one. Time stops rather
+  /// than wraps, which in a kernel that runs for ever can hide a race but not invent one.
+  Time tick() { return now == std::numeric_limits<Time>::max() ? now : now++; }
   /// Completes the cluster barrier if every warp that has not exited has arrived.
   void completeBarrier();
   /// Ends the launch with a fault that says what each warp waits for.

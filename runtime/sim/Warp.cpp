@@ -175,8 +175,9 @@ void Warp::branch(LaneMask lanes, uint32_t target) {
 
 void Warp::jump(LaneMask lanes, llvm::function_ref<uint32_t(unsigned)> target) {
   park({next, active & ~lanes});
+  bool rests = executed > timeSlice;
   for (unsigned lane : Lanes(lanes))
-    park({target(lane), laneBit(lane)});
+    park({target(lane), laneBit(lane), /*waits=*/false, rests});
   resume();
 }
 

@@ -138,6 +138,8 @@ TEST_F(Simulation, AKernelThatNeverEndsCanBeInterrupted) {
   auto always = [] { return true; };
   options.interrupted = always;
   expectFault("again: add.u32 %r0, %r0, 1; bra again;", Kind::Interrupted, "interrupted");
+  expectFault("table: .branchtargets again; again: brx.idx 0, table;", Kind::Interrupted,
+              "interrupted");
 }
 
 TEST_F(Simulation, CountsAreKeptBySourceLine) {
