@@ -100,8 +100,7 @@ fuzz: build
 	PYTHONPATH=test $(BIN)/python -m differential --jobs $(JOBS) --out $(BUILD)/differential $(ARGS)
 
 # LLVM's libraries are not instrumented, and would trip on memory that its headers poison.
-sanitize fuzz-ptx fuzz-source: export ASAN_OPTIONS = allow_user_poisoning=0
-
+sanitize: export ASAN_OPTIONS = allow_user_poisoning=0
 sanitize: $(VENV)/.test-tools
 	@setup/install-packages libclang-rt-22-dev
 	$(CONFIGURE) -B $(BUILD)-sanitize -DDESPINA_SANITIZE=ON -DDESPINA_PYTHON=OFF
