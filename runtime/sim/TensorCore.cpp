@@ -79,8 +79,9 @@ static uint64_t roundSum(double sum, Type type, Adder adder) {
   if (std::abs(sum) >= 0x1p-126)
     return std::bit_cast<uint32_t>(
         float(std::bit_cast<double>(std::bit_cast<uint64_t>(sum) & ~dropped)));
-  return encodeFloat(sum, formatF32, Rounding::TowardZero) >> (23 - adder.resultBits)
-                                                                  << (23 - adder.resultBits);
+  int cut = formatF32.fractionBits - adder.resultBits;
+  uint64_t subnormal = encodeFloat(sum, formatF32, Rounding::TowardZero) >> cut << cut;
+  return subnormal == formatF32.signBit() ? 0 : subnormal; // A zero is never negative.
 }
 
 /// Adds the products for k in [begin, end) to the finite accumulators `c`.

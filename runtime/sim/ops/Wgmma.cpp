@@ -62,6 +62,8 @@ private:
 
 } // namespace
 
+/// The four warps share one actor, so any one's wait covers them all. On an H100 too, that wait
+/// does not end before the slowest warp has issued the product.
 static unsigned actorOf(const Warp &warp) {
   return warp.grid.actors.products(warp.clusterIndex - (warp.index % groupWarps));
 }
