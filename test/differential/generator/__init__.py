@@ -6,7 +6,15 @@ from ..reference import Undefined, evaluate
 from . import products, programs
 from .writer import Writer
 
-FAMILIES = {"mixed": 54, "addressing": 12, "chained_dots": 12, "matmul": 13, "attention": 4, "oversized": 5}
+FAMILIES = {
+    "mixed": 44,
+    "streams": 10,
+    "addressing": 12,
+    "chained_dots": 12,
+    "matmul": 13,
+    "attention": 4,
+    "oversized": 5,
+}
 
 
 def generate(seed, optional_passes, family=None, on_gpu=False):

@@ -38,7 +38,9 @@ def offsets(w, shape, distinct):
         terms.insert(0, along(index, axis, len(shape)) + scale)
         stride *= reach
         stride += (
-            w.weighted({0: 5, -stride % 16: 2, -stride % 4: 1, 1: 0.5}) if len(terms) < len(shape) else 0
+            w.weighted({0: 5, -stride % 16: 2 * w.regularity, -stride % 4: 1, 1: 0.5})
+            if len(terms) < len(shape)
+            else 0
         )
     return " + ".join(terms), stride
 
@@ -46,8 +48,18 @@ def offsets(w, shape, distinct):
 def _line(w, extent, distinct):
     plain = f"tl.arange(0, {extent})"
     k = w.choice([1, 2, 3, 4, 8, 16])
-    forms = {"plain": 24, "shifted": 2, "reversed": 1, "rotated": 1, "wide": 1, "xor": 0.5, "blocks": 0.5}
-    match w.weighted(forms if distinct else forms | {"wrapped": 1, "repeated": 1, "clamped": 1, "loaded": 1}):
+    forms = {
+        "plain": 24 * w.regularity,
+        "shifted": 2,
+        "reversed": 1,
+        "rotated": 1,
+        "wide": 1,
+        "xor": 0.5,
+        "blocks": 0.5,
+    }
+    match w.weighted(
+        forms if distinct else forms | {"wrapped": 1, "repeated": 1, "clamped": 1, "loaded": w.regularity}
+    ):
         case "shifted":
             return f"tl.arange({k}, {k + extent})", extent + k
         case "reversed":
@@ -68,7 +80,10 @@ def _line(w, extent, distinct):
             return f"tl.minimum({plain}, {w.number(w.randrange(extent))})", extent
         case "loaded":
             table = w.array(w.choice([int32, dtypes.int64, dtypes.uint8]), "index")
-            return f"tl.load({table} + {plain}).to(tl.int32)", 64
+            return (
+                f"tl.load({' + '.join([table, *(f'{i} * 16' for i in w.counters), plain])}).to(tl.int32)",
+                64,
+            )
     return plain, extent
 
 

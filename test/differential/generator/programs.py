@@ -91,11 +91,11 @@ def branch(w, steps):
 
 
 @contextlib.contextmanager
-def _trips(w):
+def _trips(w, hinted):
     i, trips = w.fresh("i"), w.weighted({0: 1, 1: 1, 2: 2, 3: 3, 4: 1, 5: 1, 7: 0.5})
     start, step = w.choice([0, 0, 0, 1, 4]), w.choice([1, 1, 1, 2, 3, 16])
     stop = start + trips * step - w.randrange(step)
-    form = w.weighted({"up": 6, "down": 1, "hinted": 2, "uneven": 1, "while": 1})
+    form = w.weighted({"up": 6, "down": 1, "hinted": hinted, "uneven": 1, "while": 1})
     bounds = ", ".join(map(w.number, (stop - 1, start - 1, -step) if form == "down" else (start, stop, step)))
     header = f"for {i} in range({bounds}):"
     if form == "hinted":
@@ -115,14 +115,14 @@ def _trips(w):
         yield
 
 
-def loop(w, steps):
+def loop(w, steps, hinted=2):
     names = _variables(w)
     cursor = None
     if w.chance(0.35):
         shape = w[names[0]].shape
         cells, reach = accesses.offsets(w, shape, distinct=False)
         cursor = w.let(f"{w.array(accesses.any_dtype(w))} + {cells}")
-    with _trips(w):
+    with _trips(w, hinted):
         if cursor:
             w.value(f"tl.load({cursor})")
             w.do(f"{cursor} += {w.choice([w.number(reach), w.number(16), '1', w.counters[-1]])}")
@@ -162,6 +162,18 @@ def addressing(w):
     accesses.load(w)
     steps = {indexing.load: 4, indexing.store: 3, indexing.value: 2, accesses.write_scratch: 1}
     take_steps(w, steps, w.randint(2, 4))
+    accesses.store_unused(w)
+
+
+def streams(w):
+    """A loop over tiles that are large and regular enough to be pipelined."""
+    w.begin(_grid(w), w.weighted({1: 1, 2: 1, 4: 4, 8: 1}))
+    w.extents = [w.choice([16, 32, 64, 64]), w.choice([16, 32, 64, 128]), w.choice([8, 24, 48, 1024])]
+    w.most_elements, w.regularity = 32 * w.num_warps * w.choice([8, 16, 32]), 4
+    accesses.load(w, w.shape(w.choice([1, 2, 2, 2])))
+    steps = _some_of(w, STEPS) | {accesses.load: 8, operations.dot: w.choice([0, 15]), operations.permute: 3}
+    for _ in range(w.choice([1, 1, 2])):
+        w.attempt(lambda w: loop(w, steps, hinted=12))
     accesses.store_unused(w)
 
 

@@ -44,6 +44,7 @@ class Writer(random.Random):
         self.extents = [1]  # Shapes are made of a few extents, so that they often match.
         self.most_elements = 2048
         self.scratch = {}
+        self.regularity = 1  # How much likelier than usual plain and aligned addresses are.
         self.oddness = self.choice([0, 0.05, 0.12])
         self.counters = []  # Of the loops around this line: never negative, and small.
 
