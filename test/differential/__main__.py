@@ -49,7 +49,7 @@ class Run:
                 with self.lock:
                     self.counts.update(outcome.counts, kernels=1)
                     self.failures.update([outcome.kind] if outcome.failure else [])
-                    if self.counts["kernels"] % 1000 == 0:
+                    if self.counts["kernels"] % 250 == 0:
                         print(f"{self.counts['kernels']} kernels, {self.failures.total()} failed", flush=True)
                 if outcome.failure:
                     self.report(worker, getattr(task, "stem", f"seed_{task}"), case, outcome)

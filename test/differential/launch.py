@@ -11,6 +11,7 @@ import numpy as np
 
 import despina
 import despina.language as tl
+from despina import _native
 
 from .case import IMPORTS
 
@@ -51,8 +52,12 @@ def _kernel(case):
 
 @functools.cache
 def _huge_array(on_gpu):
-    untouched = np.empty(2**31 + 1, np.int8)
-    return despina.to_device(untouched) if on_gpu else untouched
+    size = 2**31 + 1
+    if not on_gpu:
+        return np.empty(size, np.int8)
+    place = _native.Gpu.get(0).allocate(size), False
+    interface = {"version": 3, "shape": (size,), "typestr": "|i1", "data": place}
+    return types.SimpleNamespace(__cuda_array_interface__=interface)
 
 
 def _view(memory, place, dtype, length):

@@ -11,7 +11,15 @@ from differential.shrink import shrink
 from differential.worker import Worker
 
 REGRESSIONS = sorted((pathlib.Path(__file__).parents[1] / "differential/regressions").glob("*.py"))
-QUICK_RUN = {"mixed": 80, "addressing": 20, "streams": 20, "chained_dots": 20, "matmul": 24, "attention": 8, "oversized": 4}
+QUICK_RUN = {
+    "mixed": 80,
+    "addressing": 20,
+    "streams": 20,
+    "chained_dots": 20,
+    "matmul": 24,
+    "attention": 8,
+    "oversized": 4,
+}
 
 
 @pytest.fixture(scope="module")

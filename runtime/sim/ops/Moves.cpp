@@ -23,11 +23,13 @@ static void decodePacking(Decoder &d, Type whole, const Operand &list, bool unpa
   }
   Register result = d.result(whole);
   Registers parts = d.sources(count, part);
+  // A part that nobody needs may never have been written, and is then poisoned beyond its width.
+  uint64_t mask = llvm::maskTrailingOnes<uint64_t>(part.bits);
   d.emit([=](Warp &warp, LaneMask lanes) {
     for (unsigned lane : Lanes(lanes)) {
       uint64_t value = 0;
       for (auto [i, source] : llvm::enumerate(parts))
-        value |= warp.get(source, lane) << (i * part.bits);
+        value |= (warp.get(source, lane) & mask) << (i * part.bits);
       warp.set(result, lane, value);
     }
   });
