@@ -112,6 +112,19 @@ def TileLarge : TilePass<"tile-large"> {
   }];
 }
 
+def AlignRows : TilePass<"align-rows"> {
+  let summary = "Rotates a row that starts unaligned, so that its accesses can be 16 bytes wide";
+  let description = [{
+        c = arange(0, 4096)                     s = pid * n % 8
+        load(x + pid * n + c, c < n)     =>     c = (arange(0, 4096) - s) % 4096
+                                                load(x + pid * n - s + arange(0, 4096), c < n)
+
+    It takes kernels whose only tiles are rows of one length, which they load, compute on, reduce
+    and store in one block of code, if all of them are misaligned alike. The launch must leave the
+    last few elements masked. A row's sums are then taken in an order that depends on its address.
+  }];
+}
+
 def Hoist : TilePass<"hoist"> {
   let summary = "Moves invariant computations and loads out of loops";
   let description = [{

@@ -1,8 +1,8 @@
 #include "passes/tiling/Sweep.h"
 
-#include "ir/Layout.h"
 #include "ir/Options.h"
 #include "passes/Remarks.h"
+#include "passes/tiling/Misalignment.h"
 
 using namespace mlir;
 using namespace despina::tile;
@@ -16,8 +16,6 @@ constexpr int64_t kDotElements = 64;
 /// H100's bandwidth, in few enough registers for two blocks of 32 warps to share an SM.
 constexpr int64_t kInteriorElements = 16;
 
-static Value pointersOf(Operation *access) { return access->getOperand(0); }
-
 //===-- Choosing pieces -----------------------------------------------------------------------===//
 
 Sweep::Sweep(Context &context, const RegularityAnalysis &regularity, Operation *site,
@@ -27,12 +25,9 @@ Sweep::Sweep(Context &context, const RegularityAnalysis &regularity, Operation *
       starts(shape.size()) {
   explore(roots);
   order = llvm::to_vector(llvm::reverse(llvm::seq<unsigned>(shape.size())));
-  for (Operation *access : this->accesses) {
-    int64_t bytes = elementBytes(pointeeTypeOf(pointersOf(access).getType()));
-    vector = std::max(vector, kVectorBytes / bytes);
-  }
+  vector = vectorOf(this->accesses);
   if (!this->accesses.empty() && !hasDot) {
-    Regularity facts = regularity.of(pointersOf(this->accesses.back()));
+    Regularity facts = regularity.of(this->accesses.back()->getOperand(0));
     auto *contiguous = llvm::find_if(
         order, [&](unsigned axis) { return shape[axis] > 1 && facts.axes[axis].span; });
     if (contiguous != order.end())
@@ -148,41 +143,12 @@ Sweep::Limits Sweep::limitsAlong(unsigned axis, ArrayRef<Operation *> masked) {
 Value Sweep::misalignment(unsigned axis, Values &aligned) {
   if (sizes[axis] < vector || shape[axis] < 4 * sizes[axis])
     return {};
-  auto isAligned = [&](const Polynomial &offset) {
-    return regularity.zerosIn(offset) >= llvm::Log2_64(vector);
-  };
-  SmallVector<std::pair<Value, AffineForm>, 4> rows;
-  for (Operation *access : accesses) {
-    std::optional<AffineForm> form = affine.formOf(pointersOf(access));
-    if (!form || form->strides[axis] != 1 ||
-        regularity.of(form->pointer).zeros < llvm::Log2_32(kVectorBytes))
-      continue;
-    form->strides[axis] = 0;
-    for (Polynomial &stride : form->strides)
-      if (isAligned(stride))
-        stride = 0;
-    auto isOneRow = [&](unsigned other) {
-      return form->strides[other].isZero() || sizes[other] == 1;
-    };
-    if (llvm::all_of(order, isOneRow) && !(form->isUniform() && isAligned(form->base)))
-      rows.emplace_back(pointersOf(access), *form);
-  }
-
-  const AffineForm *leader = nullptr;
-  for (const auto &[pointers, form] : rows) {
-    Values alike;
-    for (const auto &[others, other] : rows)
-      if (other.strides == form.strides && isAligned(other.base - form.base))
-        alike.push_back(others);
-    if (alike.size() > aligned.size()) {
-      aligned = alike;
-      leader = &form;
-    }
-  }
-  if (!leader)
+  MisalignedRows rows = findMisalignedRows(accesses, axis, sizes, vector, affine, regularity);
+  if (rows.pointers.empty())
     return {};
-  Polynomial start = leader->base;
-  for (auto [stride, coordinate] : llvm::zip(leader->strides, starts))
+  aligned = rows.pointers;
+  Polynomial start = rows.start.base;
+  for (auto [stride, coordinate] : llvm::zip(rows.start.strides, starts))
     if (!stride.isZero())
       start = start + stride * Polynomial::symbol(coordinate);
   isShifted = true;
