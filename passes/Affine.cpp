@@ -127,6 +127,19 @@ std::optional<AffineForm> AffineAnalysis::deriveForm(Operation *op) {
     return std::nullopt;
   }
 
+  // `where(i < n, i, other)` keeps an index in range as `i % n` does.
+  if (auto select = dyn_cast<arith::SelectOp>(op); select && seeThroughRemainders && isTile(type)) {
+    auto test = select.getCondition().getDefiningOp<arith::CmpIOp>();
+    if (!test || test.getPredicate() != arith::CmpIPredicate::slt ||
+        test.getLhs() != select.getTrueValue())
+      return std::nullopt;
+    std::optional<AffineForm> form = formOf(test.getLhs()), limit = formOf(test.getRhs());
+    if (!form || !limit || !limit->isUniform())
+      return std::nullopt;
+    form->remainders.push_back({*form, limit->base});
+    return form;
+  }
+
   bool isRemainder =
       seeThroughRemainders && isTile(type) && isa<arith::RemSIOp, arith::RemUIOp>(op);
   if (op->hasAttr(attr::kWraps) ||

@@ -170,7 +170,9 @@ std::optional<Bounds> LaunchBounds::ofDistance(scf::ForOp loop, AffineAnalysis &
       of(affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound()) - 1,
          affine);
   if (!bounds)
-    return std::nullopt;
+    return loop.getInductionVar().getType().isInteger(32)
+               ? std::optional(Bounds{constant(0), constant(UINT32_MAX)})
+               : std::nullopt;
   Value step = constant(getConstantIntValue(loop.getStep()).value_or(1));
   bounds->lowest = constant(0);
   bounds->highest = apply<arith::MaxSIOp>(bounds->highest, bounds->lowest);

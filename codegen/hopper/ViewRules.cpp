@@ -115,6 +115,10 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
     warpColumn.append(space.coordinate(bit, 1));
     warpRow.append(space.coordinate(bit, 0));
   }
+  if (store->hasAttr(attr::kOverwrites)) {
+    e.ptxIf(nullptr, "cp.async.bulk.wait_group 0;");
+    e.barrier();
+  }
   llvm::Value *warp = e.uniformWarpId();
   llvm::Value *leads = e.threadBitsAreZero(kWarpSize - 1);
 

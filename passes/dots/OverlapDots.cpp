@@ -171,7 +171,7 @@ LogicalResult runTakeTurns(ModuleOp module) {
     // A warpgroup that met a barrier in its turn would wait for one that waits for the turn.
     Operation *first = wait.getValues().front().getDefiningOp();
     for (Operation *op = first; op != second; op = op->getNextNode())
-      if (isa<BarrierOp>(op) || op->getNumRegions() || scratchBytes(op))
+      if (isa<BarrierOp, StoreViewOp>(op) || op->getNumRegions() || scratchBytes(op))
         return;
     first->setAttr(attr::kBeginsTurn, UnitAttr::get(wait.getContext()));
     second->setAttr(attr::kEndsTurn, UnitAttr::get(wait.getContext()));

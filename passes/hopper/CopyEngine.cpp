@@ -4,6 +4,7 @@
 #include "passes/Aliasing.h"
 #include "passes/Remarks.h"
 #include "passes/SharedUses.h"
+#include "passes/hopper/Producer.h"
 #include "passes/hopper/ProducerSlice.h"
 #include "passes/hopper/RingSizes.h"
 #include "passes/hopper/Views.h"
@@ -41,6 +42,7 @@ struct BulkStore {
   StoreOp store;
   BufferType window; ///< What one warp stores with one copy.
   std::unique_ptr<RecoveredView> view;
+  bool overwrites;
   unsigned ring = 0;
 };
 
@@ -151,16 +153,17 @@ Expected<BulkStore> Planner::analyze(StoreOp store) {
   });
   if (alone.wasInterrupted())
     return because("the kernel has atomics, or other accesses to its array");
+  bool overwrites = false;
   for (Operation *loop = store; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
-    if (aliasing.mayOverlap(store, store, loop))
-      return because("two trips of a loop may store to one element");
+    overwrites |= aliasing.mayOverlap(store, store, loop);
 
   Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(store, 1, affine);
   if (!view)
     return view.takeError();
   SharedLayout window =
       SharedLayout::swizzledPanels({kWarpRows, columns}, bytes, 1, columns * bytes);
-  return BulkStore{store, window.bufferOf(getElementTypeOrSelf(value)), std::move(*view)};
+  return BulkStore{store, window.bufferOf(getElementTypeOrSelf(value)), std::move(*view),
+                   overwrites};
 }
 
 void Planner::addToSlot(BulkLoad load) {
@@ -317,8 +320,10 @@ void Planner::apply() {
   for (BulkStore &each : stores) {
     b = ImplicitLocOpBuilder(each.store.getLoc(), each.store);
     SmallVector<Value> origin = each.view->createOrigin(b);
-    StoreViewOp::create(b, each.view->createView(each.window), origin, unconverted(each.store),
-                        made[each.ring]);
+    auto copy = StoreViewOp::create(b, each.view->createView(each.window), origin,
+                                    unconverted(each.store), made[each.ring]);
+    if (each.overwrites)
+      copy->setAttr(attr::kOverwrites, b.getUnitAttr());
     despina::remark(each.store) << "TMA copy";
     each.store.erase();
   }

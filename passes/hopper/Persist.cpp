@@ -59,13 +59,18 @@ bool workIsTriangular(func::FuncOp kernel) {
            });
   };
   return anyOp(kernel, [&](Operation *op) {
-    // A loop that strides by the grid is already spreading the work.
     auto loop = dyn_cast<scf::ForOp>(op);
-    if (!loop || !getConstantIntValue(loop.getStep()))
+    std::optional<int64_t> step = loop ? getConstantIntValue(loop.getStep()) : std::nullopt;
+    if (!step)
       return false;
+    // A loop that strides by the number of programs is already spreading the work.
     Polynomial length =
         affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound());
-    return !length.allSymbols(std::not_fn(followsFirstId));
+    return llvm::any_of(length.terms(), [&](const Polynomial::Term &term) {
+      bool isId = term.symbols.size() == 1 && term.symbols[0].getDefiningOp<ProgramIdOp>();
+      return llvm::any_of(term.symbols, followsFirstId) &&
+             !(isId && std::abs(term.coefficient) * 8 < *step);
+    });
   });
 }
 

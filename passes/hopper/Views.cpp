@@ -1,7 +1,9 @@
 #include "passes/hopper/Views.h"
 
+#include "ir/Options.h"
 #include "passes/Aliasing.h"
 #include "passes/HostExprs.h"
+#include "passes/hopper/Unobserved.h"
 
 using namespace mlir;
 using namespace despina;
@@ -29,7 +31,26 @@ llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, 
   view->pointer = form->pointer;
   for (unsigned along : {axis, 1 - axis})
     view->axes.push_back({form->strides[along], shape[along]});
-  if (Error error = view->readMask(affine.maskOf(access.mask), axis))
+  // A remainder that wraps only where nobody looks is one more bound. Any other must never wrap.
+  AffineMask mask = affine.maskOf(access.mask);
+  for (const auto &[dividend, modulus] : form->remainders) {
+    std::optional<unsigned> along = dividend.onlyAxis();
+    std::optional<LaunchBounds::Bounds> first = view->boundsOf(dividend.base);
+    if (!along || dividend.strides[*along] != 1 || !first || !isFixed(modulus))
+      return because("a remainder in its offsets may wrap around");
+    view->demand(view->bounds.constant(0), first->lowest);
+    AffineIndex bound = dividend;
+    bound.base = bound.base - modulus;
+    if (llvm::is_contained(mask.bounds, bound))
+      continue;
+    bool isMasked = llvm::any_of(mask.bounds,
+                                 [&](const AffineIndex &each) { return each.onlyAxis() == along; });
+    if (!isMasked && isa<LoadOp>(op) && isUnobservedBeyond(op->getResult(0), bound, affine))
+      mask.bounds.push_back(bound);
+    else
+      view->demand(first->highest, view->bounds.valueOf(modulus - shape[*along]));
+  }
+  if (Error error = view->readMask(mask, axis))
     return error;
 
   Polynomial rest = form->base;
@@ -40,8 +61,6 @@ llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, 
   for (Axis &each : view->axes)
     if (Error error = view->bound(each, access.writes))
       return error;
-  if (Error error = view->ruleOutWrapping(*form, shape))
-    return error;
   if (!view->bounds.canRequire(view->conditions.getArrayRef()))
     return because("its offsets may leave the array's bounds");
   return view;
@@ -135,19 +154,12 @@ Error RecoveredView::bound(Axis &axis, bool isStore) {
   axis.extent = axis.limit
                     ? bounds.valueOf(*axis.limit)
                     : bounds.apply<arith::AddIOp>(range->highest, bounds.constant(axis.size));
-  demand(axis.extent, bounds.constant(kMaxExtent));
-  return Error::success();
-}
-
-Error RecoveredView::ruleOutWrapping(const AffineForm &form, ArrayRef<int64_t> shape) {
-  for (const auto &[dividend, modulus] : form.remainders) {
-    std::optional<unsigned> along = dividend.onlyAxis();
-    std::optional<LaunchBounds::Bounds> first = boundsOf(dividend.base);
-    if (!along || dividend.strides[*along] != 1 || !first || !isFixed(modulus))
-      return because("a remainder in its offsets may wrap around");
-    demand(bounds.constant(0), first->lowest);
-    demand(first->highest, bounds.valueOf(modulus - shape[*along]));
-  }
+  // No coordinate within an array of ordinary size is past 2^31.
+  if (axis.limit || KernelOptions::of(bounds.top().getBlock()->getParentOp()).wideOffsets)
+    demand(axis.extent, bounds.constant(kMaxExtent));
+  else
+    axis.extent =
+        bounds.apply<arith::MinSIOp>(axis.extent, bounds.constant(int64_t(INT32_MAX) + 1));
   return Error::success();
 }
 

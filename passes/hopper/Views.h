@@ -48,7 +48,6 @@ private:
   llvm::Error readMask(const AffineMask &mask, unsigned contiguous);
   llvm::Error distribute(Polynomial rest);
   llvm::Error bound(Axis &axis, bool isStore);
-  llvm::Error ruleOutWrapping(const AffineForm &form, llvm::ArrayRef<int64_t> shape);
 
   AffineAnalysis &affine;
   LaunchBounds bounds;

@@ -42,7 +42,7 @@ def advancing(a, b, out, M, N, K, row_a, row_b, BM: tl.constexpr, BN: tl.constex
     n = tl.program_id(1) * BN + tl.arange(0, BN)
     k = tl.arange(0, 32)
     lhs = a + (m % M)[:, None] * row_a + k[None, :]
-    rhs = b + k[:, None] * row_b + (n % N)[None, :]
+    rhs = b + k[:, None] * row_b + tl.max_contiguous(tl.multiple_of(tl.where(n < N, n, 0), 8), 8)[None, :]
     total = tl.zeros((BM, BN), tl.float32)
     for trip in range(tl.cdiv(K, 32)):
         left = K - trip * 32
@@ -89,8 +89,7 @@ def multiply(device, kernel, m, n, k, tile=(64, 64), gap=8, **options):
 @pytest.mark.parametrize("kernel", [masked, advancing, blocks, descriptors], ids=lambda k: k.fn.__name__)
 def test_each_spelling_becomes_bulk_copies(device, kernel):
     assert bulk_loads(multiply(device, kernel, 192, 128, 72))
-    # Here `% M` really wraps, so that launch must not take it for a bound.
-    assert bulk_loads(multiply(device, kernel, 100, 72, 40)) == (kernel is not advancing)
+    assert bulk_loads(multiply(device, kernel, 100, 72, 40))
 
 
 @pytest.mark.parametrize(("tile", "warps"), [((64, 64), 4), ((128, 96), 8), ((64, 128), 8)])
@@ -207,3 +206,55 @@ def test_a_fault_in_a_persistent_block_names_the_program():
 @pytest.mark.parametrize("scale", [0.125, 0.0, -1.0])
 def test_a_scale_of_any_sign_under_a_maximum(device, scale):
     attend(device, 64, 96, 32, 4, causal=None, scale=scale)
+
+
+@pytest.mark.parametrize("rows", [128, 100])
+def test_rows_that_wrap_around_and_are_stored(device, rows):
+    @despina.jit
+    def kernel(a, b, out, M, trips):
+        m, n = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None], tl.arange(0, 32)[None, :]
+        total = tl.zeros((64, 32), tl.float32)
+        for trip in range(tl.load(trips), 0, -1):
+            k = tl.arange(0, 32)
+            total += tl.dot(
+                tl.load(a + m % M * 32 + k[None, :]), tl.load(b + k[:, None] * 32 + n + 1024 * trip)
+            )
+        tl.store(out + m * 32 + n, total)
+
+    a, b = integers(rows, 32), integers(4, 32, 32)
+    out = device.put(np.zeros((128, 32), np.float32))
+    kernel[(2,)](device.put(a), device.put(b), out, rows, device.put(np.int32([3])))
+    np.testing.assert_array_equal(device.get(out), a[np.arange(128) % rows].astype(np.float64) @ b[1:].sum(0))
+
+
+def test_a_loop_whose_length_is_in_memory(device):
+    @despina.jit
+    def kernel(a, b, out, trips):
+        m, n = tl.arange(0, 64)[:, None], tl.arange(0, 32)[None, :]
+        total = tl.zeros((64, 32), tl.float32)
+        for trip in range(tl.load(trips + tl.program_id(0))):
+            rhs = tl.load(b + (trip * 32 + tl.arange(0, 32)[:, None]) * 32 + n)
+            total += tl.dot(tl.load(a + m * 160 + trip * 32 + n), rhs)
+        tl.store(out + (tl.program_id(0) * 64 + m) * 32 + n, total)
+
+    a, b, trips = integers(64, 160), integers(160, 32), np.int32([5, 0, 2])
+    out = device.put(np.ones((3, 64, 32), np.float32))
+    assert bulk_loads(kernel[(3,)](device.put(a), device.put(b), out, device.put(trips)))
+    want = [a[:, : 32 * count].astype(np.float64) @ b[: 32 * count] for count in trips]
+    np.testing.assert_array_equal(device.get(out), want)
+
+
+def test_windows_that_one_program_stores_overlap_in_order(device):
+    @despina.jit
+    def kernel(a, b, out, trips):
+        m, n = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+        for trip in range(trips):
+            total = tl.dot(tl.load(a + (trip * 64 + m) * 64 + n), tl.load(b + m * 64 + n))
+            tl.store(out + (trip * 24 + m) * 64 + n, total)
+
+    a, b, want = integers(4, 64, 64), integers(64, 64), np.zeros((136, 64))
+    out = device.put(np.zeros((136, 64), np.float32))
+    assert "bulk_group" in kernel[(1,)](device.put(a), device.put(b), out, 4).asm["ptx"]
+    for trip in range(4):
+        want[trip * 24 : trip * 24 + 64] = a[trip].astype(np.float64) @ b
+    np.testing.assert_array_equal(device.get(out), want)
