@@ -32,7 +32,8 @@ def generate(seed, optional_passes, family=None, on_gpu=False):
                 wide_offsets=is_product and not w.used and w.chance(0.08),
             )
             odds = w.weighted({0: 6, 0.1: 2, 0.4: 1})
-            case = case.but(disabled=tuple(name for name in optional_passes if w.chance(odds)))
+            needed = ["tile-large"] if w.most_elements > 32 * 32 * w.num_warps else []
+            case = case.but(disabled=tuple(p for p in optional_passes if w.chance(odds) and p not in needed))
             memory = evaluate(case)
         except Undefined:
             continue

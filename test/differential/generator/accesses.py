@@ -5,7 +5,10 @@ import math
 from ..reference import dtypes
 from ..reference.dtypes import bfloat16, float16, float32, int1, int32
 
-SCRATCH = 1 << 13  # The elements that each program has to itself in an array that it reads and writes.
+
+def private_size(w):
+    """The elements that each program has to itself in an array that it reads and writes."""
+    return max(1 << 13, 4 * w.most_elements)
 
 
 def any_dtype(w):
@@ -177,8 +180,7 @@ def _scratch_place(w, shape, distinct):
         w.scratch = {w.array(dtype, start=start, within="shared"): dtype for start in starts}
     array, dtype = w.choice(list(w.scratch.items()))
     shift = w.choice(["0", "0", "1", "16", *w.counters, *(f"{i} * 32" for i in w.counters)])
-    size = max(SCRATCH, 4 * w.most_elements)
-    return f"{array} + pid * {size} + {shift} + {offsets(w, shape, distinct)[0]}", dtype
+    return f"{array} + pid * {private_size(w)} + {shift} + {offsets(w, shape, distinct)[0]}", dtype
 
 
 def read_scratch(w):

@@ -188,6 +188,8 @@ def attention(w, many_programs):
     has_softmax = w.chance(0.65)
     exp = w.choice(["tl.exp2", "tl.exp2", "tl.exp"])
     scale = w.choice(["", " * 0.5", f" * {w.argument(0.25)}", f" * {w.argument(1 / math.sqrt(depth))}"])
+    if w.quirk():
+        scale = f" * {w.number(w.choice([-0.5, 0.0, 2.0**-70]))}"
     w.do(f"rows = {row} + tl.arange(0, {block_m})")
     w.do(f"acc = tl.zeros({(block_m, depth)}, tl.float32)")
     w.do(f"top = tl.full(({block_m},), {w.choice(['-1000.0', '-1e999'])}, tl.float32)")

@@ -2,8 +2,9 @@
 
 import contextlib
 
-from ..reference.dtypes import int1
-from . import accesses, indexing, operations
+from ..reference.dtypes import int1, int64
+from ..reference.tiles import as_tile
+from . import accesses, indexing, operations, pointers
 from .operations import of_shape
 
 STEPS = {
@@ -13,6 +14,9 @@ STEPS = {
     accesses.write_scratch: 1.2,
     accesses.atomic: 0.8,
     indexing.load: 0.5,
+    pointers.ping_pong: 0.4,
+    pointers.chosen: 0.4,
+    pointers.block_access: 0.6,
     operations.constant: 1.2,
     operations.arithmetic: 5,
     operations.outer: 1,
@@ -97,6 +101,9 @@ def _trips(w, hinted):
     stop = start + trips * step - w.randrange(step)
     form = w.weighted({"up": 6, "down": 1, "hinted": hinted, "uneven": 1, "while": 1})
     bounds = ", ".join(map(w.number, (stop - 1, start - 1, -step) if form == "down" else (start, stop, step)))
+    if form in ("up", "down", "hinted") and w.chance(0.1):
+        bounds = f"{w.argument(0)}.to(tl.int64) + {bounds}"
+        start = as_tile(start).to(int64)
     header = f"for {i} in range({bounds}):"
     if form == "hinted":
         hint = w.choice(

@@ -3,6 +3,7 @@
 Nothing here imports Despina.
 """
 
+import functools
 import math
 import operator
 import types
@@ -11,7 +12,7 @@ import numpy as np
 
 from . import dtypes, elementwise, memory, reductions
 from .dtypes import Undefined
-from .tiles import as_tile
+from .tiles import as_tile, full
 
 MOST_TRIPS = 2000
 
@@ -42,13 +43,14 @@ class Machine:
         }
 
     def _range(self, *bounds, **_hints):
-        if any(as_tile(bound).dtype is not dtypes.int32 for bound in bounds):
-            raise Undefined("the reference counts in int32")
+        dtype = functools.reduce(dtypes.promote, (as_tile(bound).dtype for bound in bounds))
+        if dtype not in (dtypes.int32, dtypes.int64):
+            raise Undefined("the reference counts in int32 or int64")
         trips = range(*map(operator.index, bounds))
         self.trips += len(trips)
         if self.trips > MOST_TRIPS:
             raise Undefined("the kernel runs too long")
-        return map(as_tile, trips)
+        return (full((), trip, dtype) for trip in trips)
 
     def bind(self, name, argument):
         return self.memory.pointer(name, **argument) if isinstance(argument, dict) else as_tile(argument)
