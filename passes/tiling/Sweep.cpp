@@ -137,23 +137,21 @@ Sweep::Limits Sweep::limitsAlong(unsigned axis, ArrayRef<Operation *> masked) {
   return limits;
 }
 
-/// By how many elements to start the pieces early, or null. It aligns the largest set of accesses
-/// that are misaligned alike. Those that were aligned lose by it, but they are usually parameters
-/// that every program reads, and are in the cache.
-Value Sweep::misalignment(unsigned axis, Values &aligned) {
-  if (sizes[axis] < vector || shape[axis] < 4 * sizes[axis])
-    return {};
+/// How many elements come before the first aligned one, in the largest set of accesses that are
+/// misaligned alike. Those that were aligned lose by starting there, but they are usually
+/// parameters that every program reads, and are in the cache.
+Value Sweep::unalignedHead(unsigned axis, Values &aligned) {
   MisalignedRows rows = findMisalignedRows(accesses, axis, sizes, vector, affine, regularity);
-  if (rows.pointers.empty())
-    return {};
+  if (rows.pointers.empty() || shape[axis] < 2 * sizes[axis])
+    return i32(builder, 0);
   aligned = rows.pointers;
+  isShifted = true;
   Polynomial start = rows.start.base;
   for (auto [stride, coordinate] : llvm::zip(rows.start.strides, starts))
     if (!stride.isZero())
       start = start + stride * Polynomial::symbol(coordinate);
-  isShifted = true;
   return apply<arith::AndIOp>(
-      builder, start.materialize(builder, builder.getLoc(), builder.getI32Type()), vector - 1);
+      builder, (-start).materialize(builder, builder.getLoc(), builder.getI32Type()), vector - 1);
 }
 
 //===-- Loops ---------------------------------------------------------------------------------===//
@@ -201,75 +199,95 @@ Values Sweep::along(unsigned axis, const Window &outer, ValueRange carried, Body
   int64_t size = sizes[axis], extent = shape[axis];
   if (!isCut(axis) || hasDot)
     return inOrder(axis, false, outer, carried, body);
-  Values aligned;
-  Value shift = misalignment(axis, aligned);
-  Limits limits = limitsAlong(axis, accesses);
-
-  // Loops count pieces. The first `lead` belong to the edge, which takes them last to first.
-  int64_t lead = int64_t(bool(shift)) + int64_t(wishes.startsFull);
-  int64_t group =
-      std::max<int64_t>(1, kInteriorElements * context.capacity.threads / llvm::product_of(sizes));
-  auto piecesBelow = [&](Value coordinate, int64_t rounding) {
-    coordinate = apply<arith::AddIOp>(builder, coordinate, rounding);
-    return apply<arith::DivUIOp>(
-        builder, shift ? apply<arith::AddIOp>(builder, coordinate, shift) : coordinate, size);
+  auto add = [&](Value a, auto b) { return apply<arith::AddIOp>(builder, a, b); };
+  auto subtract = [&](Value a, auto b) { return apply<arith::SubIOp>(builder, a, b); };
+  // As a product, so that the affine analysis sees that the loops' pieces cannot straddle.
+  auto roundDown = [&](Value length, int64_t unit) {
+    return apply<arith::MulIOp>(builder, apply<arith::DivUIOp>(builder, length, unit), unit);
   };
-  auto startOf = [&](Value piece) {
-    Value start = apply<arith::MulIOp>(builder, piece, size);
-    return shift ? apply<arith::SubIOp>(builder, start, shift) : start;
+  auto isBelow = [&](Value vector, Value limit) {
+    return builder.createOrFold<arith::CmpIOp>(
+        arith::CmpIPredicate::slt, vector, builder.createOrFold<SplatOp>(vector.getType(), limit));
   };
-  Value interior = apply<arith::MaxSIOp>(
-      builder, apply<arith::SubIOp>(builder, piecesBelow(limits.least, 0), lead), 0);
-  interior = apply<arith::MulIOp>(builder, apply<arith::DivUIOp>(builder, interior, group), group);
-  Value interiorEnd = apply<arith::AddIOp>(builder, interior, lead);
-  Value liveEnd = apply<arith::MaxSIOp>(builder, piecesBelow(limits.most, size - 1), interiorEnd);
-
-  auto visit = [&](Value piece, bool mayOverhang, WindowFacts facts, ValueRange values,
-                   Value isFirst) {
-    // The loops keep enough loads in flight as they are. Running ahead would only cost registers.
-    builder.getBlock()->getParentOp()->setAttr(attr::kNumStages, builder.getI32IntegerAttr(1));
-    Span span = Span::from(builder, startOf(piece), size, extent, mayOverhang && shift,
-                           mayOverhang && extent % size != 0);
-    facts.aligned = aligned;
-    facts.axis = axis;
+  auto visit = [&](Span span, WindowFacts facts, ValueRange values, Value isFirst = {}) {
     Pieces pieces(context, builder, site, outer.with(axis, span), facts);
     return body(pieces, values, isFirst);
   };
+  Values values = carried;
+  auto loop = [&](Value lower, Value upper, int64_t step,
+                  function_ref<Values(Value, ValueRange)> trip) {
+    values = emitLoop(builder, lower, upper, step, values, [&](Value at, ValueRange inner) {
+      // These loops keep enough loads in flight. Running ahead would only cost registers.
+      builder.getBlock()->getParentOp()->setAttr(attr::kNumStages, builder.getI32IntegerAttr(1));
+      return trip(at, inner);
+    });
+  };
 
-  Value edges = apply<arith::SubIOp>(builder, liveEnd, interior);
-  Values values =
-      emitLoop(builder, i32(builder, 0), edges, 1, carried, [&](Value trip, ValueRange inner) {
-        Value piece = apply<arith::AddIOp>(builder, trip, interior);
-        if (lead)
-          piece = builder.createOrFold<arith::SelectOp>(
-              compare(builder, arith::CmpIPredicate::slt, trip, lead),
-              apply<arith::SubIOp>(builder, i32(builder, lead - 1), trip), piece);
-        return visit(piece, true, {}, inner, compare(builder, arith::CmpIPredicate::eq, trip, 0));
-      });
+  Value zero = i32(builder, 0), begin = i32(builder, wishes.startsFull ? size : 0);
+  if (wishes.startsFull)
+    values = visit(Span::from(builder, zero, size, extent, false, false), {}, values,
+                   integer(builder, builder.getI1Type(), -1));
 
-  values = emitLoop(builder, i32(builder, lead), interiorEnd, group, values,
-                    [&](Value first, ValueRange inner) {
-                      Values next = inner;
-                      for (int64_t n = 0; n < group; ++n)
-                        next = visit(apply<arith::AddIOp>(builder, first, n), false,
-                                     {limits.comparisons, true}, next, {});
-                      startLoadsFirst(*builder.getBlock());
-                      return next;
-                    });
+  // Lengths count from the origin, the first aligned element, and are whole vectors.
+  int64_t unit = axis == order[0] && size >= vector ? vector : 1;
+  Values aligned;
+  Value head = unit == 1 ? zero : unalignedHead(axis, aligned), origin = add(begin, head);
+  auto lengthTo = [&](Value end, int64_t rounding) {
+    return roundDown(add(apply<arith::MaxSIOp>(builder, subtract(end, origin), 0), rounding), unit);
+  };
+  Limits limits = limitsAlong(axis, accesses);
+  Value live = lengthTo(limits.least, 0), deadStart = add(origin, lengthTo(limits.most, unit - 1));
+  WindowFacts inside{limits.comparisons, true, aligned, axis},
+      dead{limits.comparisons, false, aligned, axis};
+  auto pieceAt = [&](Value length) {
+    return Span::from(builder, add(origin, length), size, extent, false, false);
+  };
 
-  if (limits.comparisons.empty())
+  auto group = int64_t(llvm::bit_floor<uint64_t>(std::max<int64_t>(
+      1, kInteriorElements * context.capacity.threads / llvm::product_of(sizes))));
+  Value interior = roundDown(live, group * size);
+  loop(zero, interior, group * size, [&](Value at, ValueRange inner) {
+    Values next = inner;
+    for (int64_t n = 0; n < group; ++n)
+      next = visit(pieceAt(add(at, n * size)), inside, next);
+    startLoadsFirst(*builder.getBlock());
+    return next;
+  });
+  loop(interior, live, size, [&](Value at, ValueRange inner) {
+    Span span = pieceAt(at);
+    span.isReal = isBelow(Span{size}.explicitCoordinates(builder), subtract(live, at));
+    return visit(span, inside, inner);
+  });
+
+  auto isDeadTaken = [&] {
+    Span first = Span::from(builder, deadStart, 1, extent, false, true);
+    Pieces one(context, builder, site, outer.with(axis, first),
+               {limits.comparisons, false, {}, axis});
+    return wishes.takeDead(one, subtract(i32(builder, extent), deadStart));
+  };
+  if (!limits.comparisons.empty() && !(wishes.takeDead && isDeadTaken()))
+    loop(deadStart, i32(builder, extent), size, [&](Value start, ValueRange inner) {
+      return visit(Span::from(builder, start, size, extent, false, true), dead, inner);
+    });
+
+  // Scrap j is element j of the head, or else lies as far past the whole vectors.
+  Value scraps = subtract(apply<arith::MinSIOp>(builder, deadStart, extent), add(begin, live));
+  if (matchPattern(scraps, m_Zero()))
     return values;
-  WindowFacts dead{limits.comparisons, false, {}, axis};
-  if (wishes.takeDead) {
-    Value start = startOf(liveEnd);
-    Pieces one(context, builder, site,
-               outer.with(axis, Span::from(builder, start, 1, extent, false, true)), dead);
-    if (wishes.takeDead(one, apply<arith::SubIOp>(builder, i32(builder, extent), start)))
-      return values;
-  }
-  return emitLoop(
-      builder, liveEnd, piecesBelow(i32(builder, extent), size - 1), 1, values,
-      [&](Value piece, ValueRange inner) { return visit(piece, true, dead, inner, {}); });
+  if (wishes.narrow && unit > 1)
+    values = wishes.narrow(values, unit);
+  loop(zero, scraps, size / unit, [&](Value at, ValueRange inner) {
+    Value scrap = Span::from(builder, at, size / unit, extent, false, false).coordinates;
+    auto from = [&](Value start) {
+      return add(scrap, builder.createOrFold<SplatOp>(scrap.getType(), start));
+    };
+    Value coordinates = from(add(begin, live));
+    if (!aligned.empty())
+      coordinates =
+          arith::SelectOp::create(builder, isBelow(scrap, head), from(begin), coordinates);
+    return visit({size / unit, coordinates, isBelow(scrap, scraps)}, {}, inner);
+  });
+  return values;
 }
 
 Values Sweep::inOrder(unsigned axis, bool backward, const Window &outer, ValueRange carried,

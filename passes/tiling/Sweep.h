@@ -1,14 +1,16 @@
 // The loops that visit every piece of a shape, and the choice of those pieces.
 //
-// A piece gives each thread one full-width access. Along the innermost axis that is cut there are
-// three loops. For a row that starts 3 elements past a 16-byte boundary and is masked from `n` on:
+// A piece gives each thread one full-width access. The innermost axis that is cut is taken in
+// parts. For a row that is masked from `n` on, and whose element 5 is the first at a 16-byte
+// boundary:
 //
-//     -3       0                                         n                              extent
-//      | edge   | interior: several pieces a trip  | edge  | dead                        |
+//     0      5                                               n                          extent
+//     | head | interior: several pieces a trip | rest | tail | dead                     |
 //
-// Pieces start 3 early, so that their addresses are aligned. In the interior the mask is known to
-// be true, and the loads of a trip all start before the first is used. In the dead part it is known
-// to be false, which usually leaves nothing to do. One loop takes both edges, under every mask.
+// The interior and the rest are whole, aligned vectors for which the mask is known to be true, and
+// the loads of an interior trip all start before the first is used. In the dead part the mask is
+// known to be false, which usually leaves nothing to do. Only the head and the tail, the scraps,
+// are under the program's masks: they share one loop, in which each thread takes one element.
 
 #pragma once
 
@@ -50,6 +52,8 @@ public:
     /// If given, is offered the dead part as one element along the axis, and how many (perhaps
     /// none) are like it. It says whether it took them; if not, a loop visits them.
     llvm::function_ref<bool(Pieces &, mlir::Value count)> takeDead;
+    /// Makes the carried values suit pieces that are `factor` times shorter, for the scraps.
+    llvm::function_ref<Values(mlir::ValueRange, int64_t factor)> narrow;
   };
   /// Visits the pieces along an axis in whichever order is fastest.
   Values along(unsigned axis, const Window &outer, mlir::ValueRange carried, Body body,
@@ -75,7 +79,7 @@ private:
   void explore(mlir::ValueRange roots);
   void choosePieces(int64_t scale);
   Limits limitsAlong(unsigned axis, llvm::ArrayRef<mlir::Operation *> masked);
-  mlir::Value misalignment(unsigned axis, Values &aligned);
+  mlir::Value unalignedHead(unsigned axis, Values &aligned);
   Values across(llvm::ArrayRef<unsigned> axes, const Window &window, mlir::ValueRange carried,
                 llvm::function_ref<Values(const Window &, mlir::ValueRange)> body);
 

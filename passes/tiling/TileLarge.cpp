@@ -212,6 +212,16 @@ static bool dependsOn(Value value, Value source) {
   return value == source || users.contains(value.getDefiningOp());
 }
 
+/// Reduces other tiles with an op's combiner.
+static Values reduceLike(Builder &builder, Operation *op, ValueRange sources, unsigned axis) {
+  Window left = Window::whole(shapeOf(sources[0])).with(axis, {1});
+  auto types =
+      llvm::map_to_vector(sources.getTypes(), [&](Type type) -> Type { return left.tileOf(type); });
+  ReduceOp reduce = clone(builder, cast<ReduceOp>(op), types, sources);
+  reduce.setAxis(axis);
+  return reduce.getResults();
+}
+
 /// Each element of a piece-sized accumulator takes in its counterpart from every piece, so threads
 /// only meet once, after the loops. Gives the results of all the reductions, one after the other.
 Values Tiler::reduceAlong(Sweep &sweep, ArrayRef<Operation *> group, const Window &outer) {
@@ -257,11 +267,25 @@ Values Tiler::reduceAlong(Sweep &sweep, ArrayRef<Operation *> group, const Windo
     return true;
   };
 
-  Values all = sweep.along(axis, outer, start, accumulate, {startsFull, takeDead});
+  // Neighbours along the axis are in one thread, so this takes no exchange.
+  auto narrow = [&](ValueRange all, int64_t factor) {
+    Window shorter = Window::whole(shapeOf(all[0]));
+    shorter[axis].size /= factor;
+    Window split = shorter;
+    split.insert(split.begin() + axis + 1, {factor});
+    auto reshaped = [&](ValueRange tiles, const Window &shape) {
+      return llvm::map_to_vector(tiles, [&](Value tile) -> Value {
+        return ReshapeOp::create(builder, shape.tileOf(tile.getType()), tile);
+      });
+    };
+    return eachMember(all, [&](Operation *op, ValueRange wide) -> Values {
+      return reshaped(reduceLike(builder, op, reshaped(wide, split), axis + 1), shorter);
+    });
+  };
+
+  Values all = sweep.along(axis, outer, start, accumulate, {startsFull, takeDead, narrow});
   return eachMember(all, [&](Operation *op, ValueRange partial) -> Values {
-    auto types = llvm::map_to_vector(
-        partial.getTypes(), [&](Type type) -> Type { return outer.with(axis, {1}).tileOf(type); });
-    Values results = clone(builder, op, types, partial)->getResults();
+    Values results = reduceLike(builder, op, partial, axis);
     return hasDead ? selectEach(builder, hasDead, Combiner(op)(builder, results, dead[op]), results)
                    : results;
   });

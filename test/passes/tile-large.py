@@ -13,17 +13,18 @@ import despina.language as tl
 # WHOLE-NOT: scf.for
 
 
-# The two sums share their loops. First come the edges, under the mask; then the interior, with its
-# loads together and unmasked.
-# CHECK: scf.for {{.*}} -> (tensor<1024xf32>, tensor<1024xf32>)
-# CHECK: tile.load %{{.*}} if {{.*}} run = 8
+# The two sums share their loops. The interior has its loads together and unmasked, the rest has
+# one condition for each vector, and the scraps have one element for each thread.
 # CHECK: scf.for {{.*}} -> (tensor<1024xf32>, tensor<1024xf32>)
 # CHECK-NOT: arith.addf
 # CHECK-COUNT-2: tile.load %{{[0-9]+}} {mask_run = 1024 : i32, read_only, run = 8
+# CHECK: scf.for
+# CHECK: tile.load %{{.*}} if {{.*}} {mask_run = 8 : i32, read_only, run = 8
+# CHECK: scf.for {{.*}} -> (tensor<128xf32>, tensor<128xf32>)
 # CHECK-COUNT-2: tile.reduce
 # CHECK: scf.for
-# CHECK: tile.store %{{.*}} if {{.*}} {cache = 3 : i32, run = 8
-# CHECK: scf.for
+# CHECK-COUNT-2: tile.store {{.*}} {cache = 3 : i32, mask_run = 1024 : i32, run = 8
+# CHECK-COUNT-2: scf.for
 # CHECK-NOT: scf.for
 
 # OVERLAP: 131072 bytes kept in shared memory, as the array may change before its last use
