@@ -27,7 +27,7 @@ def generate(seed, optional_passes, family=None, on_gpu=False):
             getattr(products, family)(w, on_gpu) if is_product else getattr(programs, family)(w)
             case = w.finish().but(
                 num_stages=w.weighted({1: 1, 2: 2, 3: 4, 4: 2, 5: 0.5}),
-                arch=w.weighted({"sm_90a": 6, "sm_80": 2.5, "sm_86": 0.5, "sm_89": 1}),
+                arch=w.weighted({"sm_90a": 12 if is_product else 6, "sm_80": 2.5, "sm_86": 0.5, "sm_89": 1}),
                 # Offsets are widened along with what is computed from them, so nothing may overflow.
                 wide_offsets=is_product and not w.used and w.chance(0.08),
             )

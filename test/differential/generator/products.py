@@ -56,7 +56,12 @@ def _interruption(w, position, block, tiles):
 def _tile_counts(w, many):
     if many and w.chance(0.06):
         return w.randint(12, 24), w.randint(8, 16)
-    return w.weighted({(1, 1): 4, (2, 1): 3, (1, 2): 2, (2, 2): 2, (3, 2): 1, (5, 1): 0.5, (3, 4): 0.3})
+    # Blocks persist only if there are more programs than the simulator's four multiprocessors.
+    few, several = (
+        {(1, 1): 4, (2, 1): 2, (1, 2): 1, (2, 2): 1},
+        {(3, 2): 2, (5, 1): 2, (3, 3): 1, (3, 4): 0.3},
+    )
+    return w.weighted(few | several)
 
 
 def matmul(w, many_programs):
