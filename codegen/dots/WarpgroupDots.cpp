@@ -90,6 +90,27 @@ Elements tie(Emitter &e, const llvm::Twine &text, ArrayRef<llvm::Value *> regist
   return e.ptx(text, types, {}, Effects::Ordered, registers);
 }
 
+/// Where each of a warpgroup's blocks of 64 rows starts.
+SmallVector<uint32_t> blocksOf(const Layout &layout) {
+  LinearMap rowRegisters = registersAlong(layout, 0);
+  SmallVector<uint32_t> blocks;
+  for (unsigned r = 0; r < 1u << rowRegisters.inputBits(); r += 2)
+    if (layout.space().contains(rowRegisters(r)))
+      blocks.push_back(rowRegisters(r));
+  return blocks;
+}
+
+unsigned stepsOf(WarpgroupDotOp dot) {
+  return shapeOf(dot.getRhs())[0] * elementBytes(dot.getRhs().getType()) / 32;
+}
+
+/// The variables through which a product tells its wait which registers its lhs is in.
+Elements heldWordsOf(Emitter &e, WarpgroupDotOp dot) {
+  size_t count = isTile(dot.getLhs()) ? stepsOf(dot) * blocksOf(e.layout(dot)).size() * 4 : 0;
+  return llvm::map_to_vector(llvm::seq(count),
+                             [&](size_t n) { return e.variable(dot, "lhs" + llvm::utostr(n)); });
+}
+
 void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
   const Layout &layout = e.layout(dot);
   const IndexSpace &space = layout.space();
@@ -104,7 +125,7 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     return map;
   };
   unsigned bytes = elementBytes(dot.getRhs().getType()), stepK = 32 / bytes;
-  unsigned steps = shapeOf(dot.getRhs())[0] / stepK;
+  unsigned steps = stepsOf(dot);
   unsigned groupColumns = space.shape()[1] >> std::popcount(groupsAlong(1).support());
   LinearMap rowRegisters = registersAlong(layout, 0), columnRegisters = registersAlong(layout, 1);
 
@@ -123,11 +144,8 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     return;
   }
 
-  // Each block is 64 rows for the group. All its registers are ready before the fence.
-  SmallVector<uint32_t> blocks;
-  for (unsigned r = 0; r < 1u << rowRegisters.inputBits(); r += 2)
-    if (space.contains(rowRegisters(r)))
-      blocks.push_back(rowRegisters(r));
+  // All registers are ready before the fence.
+  SmallVector<uint32_t> blocks = blocksOf(layout);
   Elements lhsWords;
   if (heldLhs) {
     LinearMap toLhs = space.mapTo(e.layout(dot.getLhs()).space());
@@ -136,6 +154,8 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
         for (unsigned word = 0; word < 4; ++word)
           lhsWords.push_back(heldLhs->word(toLhs(block | rowRegisters(word & 1)), step, word / 2));
     lhsWords = tie(e, "", lhsWords);
+    for (auto [word, variable] : llvm::zip_equal(lhsWords, heldWordsOf(e, dot)))
+      e.CreateStore(word, variable);
   }
   bool fromZero =
       matchPattern(dot.getAcc(), m_Zero()) || matchPattern(dot.getAcc(), m_AnyZeroFloat());
@@ -215,6 +235,15 @@ void emitDotWait(Emitter &e, DotWaitOp wait) {
     e.ptxIf(nullptr, "pmevent 0;");
   std::string text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", wait.getPending());
   e.defineFlattened(wait.getResults(), tie(e, text, e.flatten(wait.getValues())));
+
+  // A product reads its lhs until now, so LLVM must not give those registers to the next trip's.
+  Elements held;
+  for (Value sum : wait.getValues())
+    for (WarpgroupDotOp dot; (dot = sum.getDefiningOp<WarpgroupDotOp>()); sum = dot.getAcc())
+      for (llvm::Value *variable : heldWordsOf(e, dot))
+        held.push_back(e.CreateLoad(e.getInt32Ty(), variable));
+  if (!held.empty())
+    e.ptxIf(nullptr, "", held);
 }
 
 } // namespace
