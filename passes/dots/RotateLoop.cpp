@@ -61,7 +61,9 @@ LogicalResult Rotation::findLateOps(WarpgroupDotOp dot) {
         llvm::all_of(op.getUsers(), [&](Operation *user) { return isLate(user); }))
       late.insert(&op);
   for (AwaitOp await : body->getOps<AwaitOp>()) {
-    if (!isBulkRing(await.getRing()))
+    // With one stage, the producer could be waiting for a late slot ahead of the next early one.
+    if (!isBulkRing(await.getRing()) ||
+        (isLate(await) && await.getRing().getType().getStages() < 2))
       return failure();
     for (ReleaseOp release : body->getOps<ReleaseOp>())
       if (isLate(await) && release.getRing() == await.getRing())
