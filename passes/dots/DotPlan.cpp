@@ -36,6 +36,21 @@ bool isInvariantIn(Operation *user, Value value) {
   return loop && loop.isDefinedOutsideOfLoop(value);
 }
 
+/// Whether a tile is an accumulator, but for elementwise work on it.
+bool followsDot(Value tile) {
+  constexpr unsigned kMostSteps = 64;
+  SetVector<Value> reached;
+  reached.insert(tile);
+  for (unsigned next = 0; next < std::min<size_t>(reached.size(), kMostSteps); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (isa_and_nonnull<DotOp>(op))
+      return true;
+    if (op && isElementwise(op))
+      reached.insert_range(op->getOperands());
+  }
+  return false;
+}
+
 /// The buffer of this type that holds a value, made where the value is.
 Value stage(Value value, BufferType type) {
   for (Operation *user : value.getUsers())
@@ -127,6 +142,9 @@ SmallVector<unsigned> DotPlan::kLanes() const {
     return lanes;
   if (warpgroups && Source(rhs).load() && !isInvariantIn(dot, rhs))
     return lanes;
+  // An accumulator's lanes hold bits 1 and 2.
+  if (shape.k % 8 == 0 && followsDot(dot.getLhs()))
+    return {1};
   for (unsigned first = 1; first <= llvm::Log2_32(kVectorBytes / bytes); ++first)
     if (first != natural && shape.k % (4 << first) == 0)
       lanes.push_back(first);
