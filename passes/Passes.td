@@ -245,7 +245,7 @@ def Persist : TilePass<"persist"> {
     Where all programs run the same loops, blocks form clusters of two. Each producer works out the
     other's origins too, and a window that both want is fetched once and multicast, unless
     `multicast` is disabled. With an odd number of programs the last runs twice, so this needs a
-    kernel that reads nothing that it writes.
+    kernel that reads nothing that it writes, and writes nothing twice.
 
     Only kernels with bulk copies are changed, and none in which a program might wait for another.
   }];

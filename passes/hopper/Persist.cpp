@@ -74,10 +74,29 @@ bool workIsTriangular(func::FuncOp kernel) {
   });
 }
 
+/// Whether a program may store to one element twice. Two runs of it would then race.
+bool mayOverwrite(func::FuncOp kernel, Aliasing &aliasing) {
+  SmallVector<StoreOp> earlier;
+  return anyOp(kernel, [&](Operation *op) {
+    auto store = dyn_cast<StoreOp>(op);
+    if (!store)
+      return false;
+    for (Operation *loop = op; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
+      if (aliasing.mayOverlap(store, store, loop))
+        return true;
+    earlier.push_back(store);
+    return llvm::any_of(llvm::drop_end(earlier), [&](StoreOp other) {
+      return aliasing.mayAlias(other.getPtr(), store.getPtr());
+    });
+  });
+}
+
 /// Whether two blocks can go through their programs in step, and either can tell the other's
 /// origins. The last program may then run twice, which must do no harm.
 bool suitsClusters(func::FuncOp kernel) {
   Aliasing aliasing(kernel);
+  if (mayOverwrite(kernel, aliasing))
+    return false;
   return !anyOp(kernel, [&](Operation *op) {
     if (std::optional<Access> access = Access::of(op);
         access && access->reads && aliasing.isWritten(access->pointers))
