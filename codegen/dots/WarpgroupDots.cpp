@@ -7,6 +7,8 @@
 
 #include "mlir/IR/Matchers.h"
 
+#include "llvm/IR/InlineAsm.h"
+
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
@@ -90,27 +92,6 @@ Elements tie(Emitter &e, const llvm::Twine &text, ArrayRef<llvm::Value *> regist
   return e.ptx(text, types, {}, Effects::Ordered, registers);
 }
 
-/// Where each of a warpgroup's blocks of 64 rows starts.
-SmallVector<uint32_t> blocksOf(const Layout &layout) {
-  LinearMap rowRegisters = registersAlong(layout, 0);
-  SmallVector<uint32_t> blocks;
-  for (unsigned r = 0; r < 1u << rowRegisters.inputBits(); r += 2)
-    if (layout.space().contains(rowRegisters(r)))
-      blocks.push_back(rowRegisters(r));
-  return blocks;
-}
-
-unsigned stepsOf(WarpgroupDotOp dot) {
-  return shapeOf(dot.getRhs())[0] * elementBytes(dot.getRhs().getType()) / 32;
-}
-
-/// The variables through which a product tells its wait which registers its lhs is in.
-Elements heldWordsOf(Emitter &e, WarpgroupDotOp dot) {
-  size_t count = isTile(dot.getLhs()) ? stepsOf(dot) * blocksOf(e.layout(dot)).size() * 4 : 0;
-  return llvm::map_to_vector(llvm::seq(count),
-                             [&](size_t n) { return e.variable(dot, "lhs" + llvm::utostr(n)); });
-}
-
 void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
   const Layout &layout = e.layout(dot);
   const IndexSpace &space = layout.space();
@@ -125,7 +106,7 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     return map;
   };
   unsigned bytes = elementBytes(dot.getRhs().getType()), stepK = 32 / bytes;
-  unsigned steps = stepsOf(dot);
+  unsigned steps = shapeOf(dot.getRhs())[0] / stepK;
   unsigned groupColumns = space.shape()[1] >> std::popcount(groupsAlong(1).support());
   LinearMap rowRegisters = registersAlong(layout, 0), columnRegisters = registersAlong(layout, 1);
 
@@ -144,8 +125,11 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     return;
   }
 
-  // All registers are ready before the fence.
-  SmallVector<uint32_t> blocks = blocksOf(layout);
+  // Each block is 64 rows for the group. All its registers are ready before the fence.
+  SmallVector<uint32_t> blocks;
+  for (unsigned r = 0; r < 1u << rowRegisters.inputBits(); r += 2)
+    if (space.contains(rowRegisters(r)))
+      blocks.push_back(rowRegisters(r));
   Elements lhsWords;
   if (heldLhs) {
     LinearMap toLhs = space.mapTo(e.layout(dot.getLhs()).space());
@@ -154,8 +138,6 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
         for (unsigned word = 0; word < 4; ++word)
           lhsWords.push_back(heldLhs->word(toLhs(block | rowRegisters(word & 1)), step, word / 2));
     lhsWords = tie(e, "", lhsWords);
-    for (auto [word, variable] : llvm::zip_equal(lhsWords, heldWordsOf(e, dot)))
-      e.CreateStore(word, variable);
   }
   bool fromZero =
       matchPattern(dot.getAcc(), m_Zero()) || matchPattern(dot.getAcc(), m_AnyZeroFloat());
@@ -229,20 +211,37 @@ bool coversWork(DotWaitOp wait) {
   return isa_and_nonnull<DotWaitOp>(op) && !cast<DotWaitOp>(op).getValues().empty();
 }
 
+/// The lhs registers of the instructions that are still adding to some sums.
+Elements heldOperands(ArrayRef<llvm::Value *> sums) {
+  llvm::SetVector<llvm::CallInst *> products;
+  auto reach = [&](llvm::Value *sum) {
+    auto *part = dyn_cast<llvm::ExtractValueInst>(sum);
+    auto *call = part ? dyn_cast<llvm::CallInst>(part->getAggregateOperand()) : nullptr;
+    auto *text = call ? dyn_cast<llvm::InlineAsm>(call->getCalledOperand()) : nullptr;
+    if (text && text->getAsmString().starts_with("wgmma.mma_async"))
+      products.insert(call);
+  };
+  llvm::for_each(sums, reach);
+  Elements held;
+  for (unsigned next = 0; next < products.size(); ++next) {
+    // The operands are four words or a descriptor, then a descriptor, then any earlier sums.
+    Elements operands(products[next]->args());
+    if (!operands.front()->getType()->isIntegerTy(64))
+      held.append(operands.begin(), operands.begin() + 4);
+    reach(operands.back());
+  }
+  return held;
+}
+
 void emitDotWait(Emitter &e, DotWaitOp wait) {
   // ptxas would move the wait up, ahead of that work. It moves nothing across a profiler event.
   if (coversWork(wait) && e.options().isEnabled("pin-waits"))
     e.ptxIf(nullptr, "pmevent 0;");
   std::string text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", wait.getPending());
-  e.defineFlattened(wait.getResults(), tie(e, text, e.flatten(wait.getValues())));
-
+  Elements sums = e.flatten(wait.getValues());
+  e.defineFlattened(wait.getResults(), tie(e, text, ArrayRef(sums)));
   // A product reads its lhs until now, so LLVM must not give those registers to the next trip's.
-  Elements held;
-  for (Value sum : wait.getValues())
-    for (WarpgroupDotOp dot; (dot = sum.getDefiningOp<WarpgroupDotOp>()); sum = dot.getAcc())
-      for (llvm::Value *variable : heldWordsOf(e, dot))
-        held.push_back(e.CreateLoad(e.getInt32Ty(), variable));
-  if (!held.empty())
+  if (Elements held = heldOperands(sums); !held.empty())
     e.ptxIf(nullptr, "", held);
 }
 
