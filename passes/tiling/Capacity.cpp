@@ -23,6 +23,15 @@ Capacity::Capacity(func::FuncOp kernel) {
   // largest tiles are packed or live in shared memory, so there only the hopeless ones count.
   int64_t registers = std::min(kRegistersPerThread, kRegistersPerSM / threads);
   maxElements = threads * (hasDots ? registers : registers / 2);
+  // In a scan down columns, all of the tile may cross between warps at once.
+  kernel.walk([&](ScanOp scan) {
+    ArrayRef<int64_t> shape = shapeOf(scan.getResult(0));
+    int64_t bytes = 0;
+    for (Type type : scan.getResultTypes())
+      bytes += elementBytes(type);
+    if (llvm::product_of(shape) > shape[scan.getAxis()])
+      maxElements = std::min(maxElements, int64_t(llvm::bit_floor(uint64_t(sharedBytes / bytes))));
+  });
   scratchBytes = hasDots ? 0 : sharedBytes - kReservedSharedBytes;
 }
 

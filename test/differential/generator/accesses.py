@@ -107,7 +107,9 @@ def mask(w, shape):
             continue
         axis = w.randrange(len(shape))
         i, j = indices(shape)[axis], w.choice(indices(shape))
-        edge = w.randint(shape[axis] // 2, shape[axis] + 1)
+        edge = w.randint(
+            *w.weighted({(shape[axis] // 2, shape[axis] + 1): 8, (0, shape[axis]): 1, (-2, 9): 1})
+        )
         edge = w.number(w.choice([edge, edge, edge & -4, edge & -16]))
         moving = w.choice(["pid", *w.counters])
         forms = {

@@ -229,7 +229,7 @@ def order(w):
     if w.chance(0.5):
         w.value(f"tl.sort({a}, {w.randrange(len(w[a].shape))}, descending={w.chance(0.5)})")
     else:
-        bins = w.choice(w.extents)
+        bins = min(w.choice(w.extents), 1000)
         w.value(
             f"tl.histogram((tl.reshape({w.cast(a, int32)}, ({w[a].value.size},)) & 255) % {bins}, {bins})"
         )

@@ -1,6 +1,6 @@
 """Pointers as values: chosen by branches, exchanged by loops, and wrapped as block pointers."""
 
-from ..reference.dtypes import float32, int32
+from ..reference.dtypes import float32, int1, int32
 from . import accesses, operations
 
 
@@ -50,7 +50,7 @@ def _block_pointer(w, array, shape):
 
 
 def block_access(w):
-    a = operations.a_tile(w)
+    a = operations.a_tile(w, lambda t: t.dtype is not int1)  # Those would be loaded as bytes.
     shape, dtype = w[a].shape, w[a].dtype
     access = _block_pointer(w, w.array(dtype), shape)
     checked = f"boundary_check={tuple(range(len(shape)))}"

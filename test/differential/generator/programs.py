@@ -2,7 +2,7 @@
 
 import contextlib
 
-from ..reference.dtypes import int1, int64
+from ..reference.dtypes import bfloat16, float16, float32, int1, int8, int64
 from ..reference.tiles import as_tile
 from . import accesses, indexing, operations, pointers
 from .operations import of_shape
@@ -201,13 +201,27 @@ def chained_dots(w):
     accesses.store_unused(w)
 
 
+def _ragged_row(w, length):
+    """A row of any length and pitch, as a softmax or a norm loads and stores it."""
+    w.argument(w.choice([w.randint(0, 40), w.randrange(length), w.randrange(length), length]), "width")
+    w.argument(max(int(w["width"]) + w.choice([0, 0, 3]), 1), "pitch")
+    w.do(f"column = tl.arange(0, {length})")
+    dtype = w.choice([float16, bfloat16, float32, int8])
+    source = w.array(dtype)
+    other = w.choice([0, -7, -1e6 if dtype.bits == 32 else 1])
+    w.value(f"tl.load({source} + pid * pitch + column, column < width, {other}).to(tl.float32)")
+    return w.choice([source, w.array(dtype), w.array(float32)])
+
+
 def oversized(w):
     """Tiles that do not fit in registers."""
-    w.begin(w.choice([(1,), (1,), (2,)]), w.choice([1, 1, 2, 4]))
+    w.begin(w.choice([(1,), (2,), (3,)]), w.choice([1, 1, 2, 4]))
     length = w.num_warps * w.choice([8192, 8192, 16384, 10000, 12289])
     shape = w.choice([(length,), (length,), (2, length // 2), (length // 16, 16), (64, length // 64)])
     w.extents, w.most_elements = list(shape), length
-    accesses.load(w, shape)
+    sink = _ragged_row(w, length) if len(shape) == 1 and w.chance(0.6) else None
+    if not sink:
+        accesses.load(w, shape)
     steps = {
         operations.arithmetic: 4,
         operations.reduction: 5,
@@ -220,4 +234,6 @@ def oversized(w):
     if w.chance(0.6):
         steps |= _some_of(w, STEPS)
     take_steps(w, steps, w.randint(1, 4))
+    if sink:
+        w.do(f"tl.store({sink} + pid * pitch + column, {of_shape(w, shape)}, column < width)")
     accesses.store_unused(w)
