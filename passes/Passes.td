@@ -265,8 +265,7 @@ def OverlapDots : TilePass<"overlap-dots"> {
     Consecutive products share one wait. A loop that only accumulates waits for the products of the
     trip before, and releases their slots then. In a loop of two products with elementwise work
     between them, the second runs one trip late (passes/dots/RotateLoop.h), unless `rotate-dots` is
-    disabled or the registers would not hold two trips' tiles. Disabling `pin-waits` lets ptxas move
-    the second wait.
+    disabled or the registers would not hold two trips' tiles.
   }];
 }
 

@@ -24,7 +24,6 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "overlap-fetches",
       "park-operands",
       "persist",
-      "pin-waits",
       "pipeline-loads",
       "rotate-dots",
       "scale-maxima",

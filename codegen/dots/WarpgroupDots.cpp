@@ -203,14 +203,6 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     e.define(dot, reg, sums[reg]);
 }
 
-/// Whether a wait was put off so that other work could run under its products.
-bool coversWork(DotWaitOp wait) {
-  Operation *op = wait->getPrevNode();
-  while (op && !isa<WarpgroupDotOp, DotWaitOp>(op))
-    op = op->getPrevNode();
-  return isa_and_nonnull<DotWaitOp>(op) && !cast<DotWaitOp>(op).getValues().empty();
-}
-
 /// The lhs registers of the instructions that are still adding to some sums.
 Elements heldOperands(ArrayRef<llvm::Value *> sums) {
   llvm::SetVector<llvm::CallInst *> products;
@@ -234,9 +226,6 @@ Elements heldOperands(ArrayRef<llvm::Value *> sums) {
 }
 
 void emitDotWait(Emitter &e, DotWaitOp wait) {
-  // ptxas would move the wait up, ahead of that work. It moves nothing across a profiler event.
-  if (coversWork(wait) && e.options().isEnabled("pin-waits"))
-    e.ptxIf(nullptr, "pmevent 0;");
   std::string text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", wait.getPending());
   Elements sums = e.flatten(wait.getValues());
   e.defineFlattened(wait.getResults(), tie(e, text, ArrayRef(sums)));

@@ -167,12 +167,6 @@ static void decodeSleep(Decoder &d) {
   d.emitNothing();
 }
 
-/// `pmevent` only signals a profiler.
-static void decodeEvent(Decoder &d) {
-  d.source(Type::ofBits(32));
-  d.emitNothing();
-}
-
 /// Launches on the simulator never overlap.
 static void decodeGridDependency(Decoder &d) {
   d.requireOneOf({"wait", "launch_dependents"});
@@ -215,7 +209,6 @@ llvm::ArrayRef<Rule> controlRules() {
       {"trap", decodeTrap},
       {"despina", decodeAnnotation},
       {"nanosleep", decodeSleep},
-      {"pmevent", decodeEvent},
       {"griddepcontrol", decodeGridDependency},
       {"setmaxnreg", decodeSetRegisters},
   };
