@@ -66,6 +66,11 @@ Value unconverted(StoreOp store) {
   return convert ? convert.getSource() : store.getValue();
 }
 
+bool keepsItsOrder(LoadOp load, StageOp stage) {
+  std::optional<Panels> panels = matchPanels(stage.getType());
+  return panels && panels->axis == load.getAxis();
+}
+
 unsigned nestingOf(Operation *op) { return op ? 1 + nestingOf(op->getParentOp()) : 0; }
 
 class Planner {
@@ -97,7 +102,6 @@ private:
 };
 
 Expected<BulkLoad> Planner::analyze(LoadOp load, StageOp stage) {
-  std::optional<Panels> panels = matchPanels(stage.getType());
   if (!load.getReadOnly() || load.getIsVolatile())
     return because("the kernel may write its array");
   if (Value other = load.getOther();
@@ -105,12 +109,12 @@ Expected<BulkLoad> Planner::analyze(LoadOp load, StageOp stage) {
     return because("its masked elements are not zero");
   if (load.getRun() * elementBytes(load.getType()) < kVectorBytes)
     return because("its rows are not known to be aligned to 16 bytes");
-  if (!panels || panels->axis != load.getAxis())
+  if (!keepsItsOrder(load, stage))
     return because("the tensor cores need it transposed");
-  if (int64_t rows = shapeOf(load)[1 - panels->axis]; rows > kMostRows && rows % kMostRows)
+  if (int64_t rows = shapeOf(load)[1 - load.getAxis()]; rows > kMostRows && rows % kMostRows)
     return because("it has too many rows");
 
-  Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(load, panels->axis, affine);
+  Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(load, load.getAxis(), affine);
   if (!view)
     return view.takeError();
   ProducerSlice slice;
@@ -246,7 +250,7 @@ unsigned Planner::otherSharedBytes() const {
 }
 
 bool Planner::plan() {
-  bool leavesStreams = false;
+  bool leavesStreams = false, transposes = false;
   kernel.walk([&](LoadOp load) {
     bool inLoop = load->getParentOfType<scf::ForOp>();
     auto users = load->getUsers();
@@ -258,11 +262,20 @@ bool Planner::plan() {
       if (bulk)
         return addToSlot(std::move(*bulk));
       despina::remark(load) << "not a TMA copy: " << llvm::toString(bulk.takeError());
+      transposes |= inLoop && !keepsItsOrder(load, cast<StageOp>(*found));
     }
     leavesStreams |= inLoop && isTile(load);
   });
   if (llvm::none_of(slots, [](Slot &slot) { return slot.lastUser->getParentOfType<scf::ForOp>(); }))
     return false;
+  auto decline = [&](StringRef reason) {
+    for (Slot &slot : slots)
+      despina::remark(slot.loads.front().load) << "not a TMA copy: " << reason;
+    return false;
+  };
+  // Transposing sets such a loop's pace. With a producer beside it, it measured 5 to 13% slower.
+  if (transposes)
+    return decline("the warps have to transpose another operand");
 
   if (options.isEnabled("bulk-stores"))
     kernel.walk([&](StoreOp store) {
@@ -277,11 +290,8 @@ bool Planner::plan() {
     });
 
   assignRings();
-  if (succeeded(sizeRings(rings, otherSharedBytes(), !leavesStreams, options)))
-    return true;
-  for (Slot &slot : slots)
-    despina::remark(slot.loads.front().load) << "not a TMA copy: shared memory is too small";
-  return false;
+  return succeeded(sizeRings(rings, otherSharedBytes(), !leavesStreams, options)) ||
+         decline("shared memory is too small");
 }
 
 void Planner::apply(Slot &slot, Value ring) {
