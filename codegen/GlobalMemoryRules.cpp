@@ -184,6 +184,10 @@ Elements Transfer::access(llvm::Value *address, llvm::Value *predicate,
   auto [base, offset] = e.splitAddress(address);
   std::string name = instruction(base, elements.size());
   Elements units = toUnits(elements);
+  if (op->hasAttr(kPrefetch)) {
+    e.ptxIf(predicate, "prefetch.global.L2 [$0+" + Twine(offset) + "];", base);
+    return units;
+  }
   auto listFrom = [&](unsigned first) {
     return units.size() > 1 ? Emitter::operandList(first, units.size()) : "$" + llvm::utostr(first);
   };

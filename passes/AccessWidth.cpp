@@ -31,7 +31,7 @@ SmallVector<unsigned, 16> AccessWidth::groupOf(unsigned reg, unsigned count) con
 
 template <typename Op>
 static void report(Op access) {
-  if (!tile::isTile(access.getPtr()))
+  if (!tile::isTile(access.getPtr()) || access->hasAttr(kPrefetch))
     return;
   AccessWidth width(access);
   unsigned bytes = tile::elementBytes(tile::pointeeTypeOf(access.getPtr().getType()));

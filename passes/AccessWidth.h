@@ -6,6 +6,9 @@
 
 namespace despina {
 
+/// Unit, on a load whose result is not used: it only brings its data into the L2 cache.
+constexpr llvm::StringLiteral kPrefetch = "tile.prefetch";
+
 struct AccessWidth {
   /// Of a laid-out load, store or atomic, from its address facts.
   explicit AccessWidth(mlir::Operation *op);

@@ -29,6 +29,7 @@ namespace despina {
 
 // On tiles with layouts.
 #define GEN_PASS_DEF_MERGEREDUCTIONS
+#define GEN_PASS_DEF_PREFETCH
 #define GEN_PASS_DEF_FUSE
 #define GEN_PASS_DEF_REPORTACCESSES
 
@@ -79,6 +80,7 @@ DESPINA_PASS(DeadCode)
 
 // On tiles with layouts.
 DESPINA_PASS(MergeReductions)
+DESPINA_PASS(Prefetch)
 DESPINA_PASS(Fuse)
 DESPINA_PASS(ReportAccesses)
 

@@ -299,6 +299,22 @@ def MergeReductions : TilePass<"merge-reductions"> {
   }];
 }
 
+def Prefetch : TilePass<"prefetch"> {
+  let summary = "Brings into the L2 cache what a later program, or the next trip, will load";
+  let description = [{
+    A program that loads a row and then reduces it has nothing in flight for most of its life, and
+    its registers keep other programs out. So it asks for the row of one some megabytes ahead:
+
+        %x = tile.load %p(pid)      ==>     %x = tile.load %p(pid)
+                                            tile.load %p(pid + 256) {tile.prefetch}
+
+    That is done on Hopper, for addresses that follow from the first axis of the grid. A loop that
+    reduces asks for its next trip's tiles in the same way, if they do not wait in registers. Both
+    take only full-width loads of whole cache lines, from arrays that the launch does not write, in
+    kernels without dots.
+  }];
+}
+
 def Fuse : TilePass<"fuse"> {
   let summary = "Marks the ops that are computed piece by piece, as their users need them";
   let description = [{

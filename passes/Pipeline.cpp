@@ -25,6 +25,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "park-operands",
       "persist",
       "pipeline-loads",
+      "prefetch",
       "rotate-dots",
       "scale-maxima",
       "share-multiprocessors",
@@ -81,6 +82,7 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createCSEPass());
   optional(createOverlapFetches());
   optional(createOverlapDots());
+  optional(createPrefetch());
   optional(createFuse());
   always(createReportAccesses());
 

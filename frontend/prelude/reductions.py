@@ -59,7 +59,13 @@ def _extremum(x, axis, with_index, keep_dims, plain, indexed):
             raise ValueError(f"there is no axis {axis} in a tile of rank {rank}")
         along: tl.constexpr = [x.shape[d] if d == axis % rank else 1 for d in range(rank)]
         index = tl.arange(0, x.shape[axis]).reshape(along).broadcast_to(x.shape)
-    return tl.reduce((x, index), axis, indexed, keep_dims)
+    if x.numel > 16384 or x.dtype.primitive_bitwidth < 16:
+        return tl.reduce((x, index), axis, indexed, keep_dims)
+    # Where the tile stays in registers, two plain reductions take half the instructions.
+    first = tl.reduce(
+        tl.where(x == tl.reduce(x, axis, plain, True), index, x.numel), axis, tl.minimum, keep_dims
+    )
+    return tl.reduce(x, axis, plain, keep_dims), tl.where(first == x.numel, 0, first)  # 0 among NaNs alone.
 
 
 @despina.jit

@@ -88,6 +88,7 @@ static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target targe
                  SharedPlacement(loop->getParentOfType<ModuleOp>()).peakDuring(loop);
   Routes routes;
   unsigned words = 0;
+  bool leavesOne = false;
   // What another load needs in order to start cannot be waiting in a ring at the time.
   DenseSet<Operation *> inputs = inputsOf(loads, loop);
   for (LoadOp load : loads) {
@@ -108,6 +109,7 @@ static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target targe
       words += wordsOf(load);
       routes.prefetched.push_back(load);
     } else {
+      leavesOne = true;
       despina::remark(load) << "not pipelined: it is too large to wait in registers, and "
                             << (inputs.contains(load) ? "another load depends on it"
                                 : !passage            ? "cp.async needs aligned runs of four bytes"
@@ -115,6 +117,11 @@ static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target targe
                                                       : "the loop sets no num_stages of its own");
     }
   }
+  // A trip that waits for one large load gains nothing from having another early.
+  if (leavesOne && !multiplies && routes.copied.empty())
+    llvm::erase_if(routes.prefetched, [&](LoadOp load) {
+      return wordsOf(load) > kPrefetchWords / 4 && !inputs.contains(load);
+    });
   return routes;
 }
 
