@@ -24,6 +24,27 @@ struct Product {
   LinearMap toLhs, toRhs;
 };
 
+/// Whether an assembler could work a value out from constants.
+bool isFoldable(llvm::Value *value, unsigned depth = 8) {
+  auto *step = dyn_cast<llvm::Instruction>(value);
+  if (!step)
+    return isa<llvm::Constant>(value);
+  auto *call = dyn_cast<llvm::CallInst>(step);
+  auto inputs = call ? call->args() : step->operands();
+  return depth && !inputs.empty() &&
+         llvm::all_of(inputs, [&](llvm::Value *input) { return isFoldable(input, depth - 1); });
+}
+
+/// For a GPU with no fp8 `mma`, ptxas 13.0 widens each word of the operands in two halves, and
+/// takes garbage for the upper half of a constant. A zero that it cannot see through prevents that.
+void hideConstants(Emitter &e, MutableArrayRef<llvm::Value *> words) {
+  for (llvm::Value *&word : words)
+    if (isFoldable(word)) {
+      llvm::Value *place = e.ptx("mov.u32 $0, %smid;", e.getInt32Ty(), {}, Effects::None)[0];
+      word = e.CreateOr(e.CreateLShr(place, 24), word);
+    }
+}
+
 void emitTensorCoreDot(Emitter &e, DotOp dot) {
   Product product(e, dot);
   const Layout &layout = product.result;
@@ -58,6 +79,8 @@ void emitTensorCoreDot(Emitter &e, DotOp dot) {
       Elements operands = {lhs.word(top, step, 0),    lhs.word(bottom, step, 0),
                            lhs.word(top, step, 1),    lhs.word(bottom, step, 1),
                            rhs.word(column, step, 0), rhs.word(column, step, 1)};
+      if (sumType->isFloatTy() && elementBytes(dot.getLhs().getType()) == 1)
+        hideConstants(e, operands);
       for (uint32_t corner : corners) {
         unsigned own = layout.registerOf(index | corner);
         operands.push_back(sums[own] ? sums[own] : e.element(dot.getAcc(), own));
