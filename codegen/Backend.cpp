@@ -5,7 +5,10 @@
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -70,6 +73,50 @@ public:
   }
 };
 
+/// Writes `-x` as `~x + 1` in a kernel that has an integer minimum or maximum. This works around
+/// the assembler (as of CUDA 13.0), which for sm_90 merges `min(min(a, -b), c)` into one VIMNMX3
+/// and loses the negation of `b`. It runs after instruction selection, which would undo it.
+class SpellOutNegations : public MachineFunctionPass {
+public:
+  static inline char id = 0;
+  SpellOutNegations() : MachineFunctionPass(id) {}
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    const TargetInstrInfo &instructions = *function.getSubtarget().getInstrInfo();
+    std::map<std::string, SmallVector<MachineInstr *>> negationsByWidth;
+    bool hasExtremum = false;
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &instruction : block) {
+        StringRef name = instructions.getName(instruction.getOpcode());
+        hasExtremum |= is_contained({"SMIN", "SMAX", "UMIN", "UMAX"}, name.take_front(4));
+        if (name == "NEG_S16" || name == "NEG_S32")
+          negationsByWidth[name.take_back(2).str()].push_back(&instruction);
+      }
+    if (!hasExtremum)
+      return false;
+
+    // LLVM installs no header with the target's opcodes.
+    auto named = [&](const std::string &name) -> const MCInstrDesc & {
+      auto opcodes = seq(instructions.getNumOpcodes());
+      return instructions.get(
+          *find_if(opcodes, [&](unsigned opcode) { return instructions.getName(opcode) == name; }));
+    };
+    for (auto &[width, negations] : negationsByWidth) {
+      const MCInstrDesc &invert = named("NOT_b" + width), &add = named("ADD" + width + "ri");
+      for (MachineInstr *negation : negations) {
+        Register result = negation->getOperand(0).getReg();
+        Register inverted = function.getRegInfo().cloneVirtualRegister(result);
+        MachineBasicBlock &block = *negation->getParent();
+        DebugLoc place = negation->getDebugLoc();
+        BuildMI(block, negation, place, invert, inverted).add(negation->getOperand(1));
+        BuildMI(block, negation, place, add, result).addReg(inverted).addImm(1);
+        negation->eraseFromParent();
+      }
+    }
+    return !negationsByWidth.empty();
+  }
+};
+
 /// LLVM's code generator, without the passes whose work the emitter or ptxas does.
 class LeanPassManager : public legacy::PassManager {
 public:
@@ -85,8 +132,10 @@ public:
         "machine-sink", "early-machinelicm", "machine-cse", "machine-scheduler", "stack-coloring",
         "early-tailduplication", "peephole-opt"};
     const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
-    if (info && info->getPassArgument() == "opt-phis")
+    if (info && info->getPassArgument() == "opt-phis") {
       legacy::PassManager::add(new ForwardCopies);
+      legacy::PassManager::add(new SpellOutNegations);
+    }
     if (info && is_contained(kLeftOut, info->getPassArgument()))
       delete pass;
     else

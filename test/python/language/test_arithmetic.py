@@ -243,3 +243,15 @@ def test_map_elementwise(check, warps):
     either = np.where(divides, a // np.maximum(b % 3, 1), top * (top + 1) // 2 + a % 3 * 1000)
     swapped = (a + b).reshape(-1, 2)[:, ::-1].reshape(a.shape)
     check(mapped, [a, b], [np.gcd(a, b), either, ~divides, swapped], warps=warps)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_extrema_of_negated_values(check, dtype):
+    # Hopper has one instruction for two of these, in which the assembler can lose a sign.
+    @despina.jit
+    def extrema(a, b, c):
+        return max(-a, -b, -c), min(a, -b, c), max(abs(a), abs(b), abs(c)), min(a - b, ~b, 1 - c)
+
+    a, b, c = check.sample((3, 300), dtype)
+    wants = [np.max([-a, -b, -c], 0), np.min([a, -b, c], 0), np.abs([a, b, c]).max(0)]
+    check(extrema, [a, b, c], [*wants, np.min([a - b, ~b, 1 - c], 0)])
