@@ -15,7 +15,6 @@ namespace despina {
 #define GEN_PASS_DEF_DIVIDEBYINVARIANTS
 #define GEN_PASS_DEF_TILELARGE
 #define GEN_PASS_DEF_ADDWARPS
-#define GEN_PASS_DEF_ALIGNROWS
 
 // Dots, pipelines and layouts.
 #define GEN_PASS_DEF_SPLITDOTS
@@ -66,7 +65,6 @@ DESPINA_PASS(BoundDivisions)
 DESPINA_PASS(DivideByInvariants)
 DESPINA_PASS(TileLarge)
 DESPINA_PASS(AddWarps)
-DESPINA_PASS(AlignRows)
 
 // Dots, pipelines and layouts.
 DESPINA_PASS(SplitDots)

@@ -103,25 +103,13 @@ def TileLarge : TilePass<"tile-large"> {
     A later loop reads the array again if nothing can have changed it; otherwise the tile is kept
     in scratch memory, as is one that a loop carries. Independent reductions share a loop. A scan
     carries its total, and a dot loops along K. Pieces past a mask's limit are not visited, those
-    inside it are not masked, and pieces of a row that starts unaligned are shifted to be aligned.
+    inside it are not masked, and those of an unaligned row start at its first aligned element, so
+    the order of a float sum depends on the row's address.
     passes/tiling/Pieces.h and Sweep.h have the details.
 
     A tile is large if it would take more than half of the registers; in a kernel with dots, more
     than all of them. Printing, impure assembly, `atomic_cas` and combiners with loops or loads
     are not tiled: they get a remark and spill, or an error from eight times the size that fits.
-  }];
-}
-
-def AlignRows : TilePass<"align-rows"> {
-  let summary = "Rotates a row that starts unaligned, so that its accesses can be 16 bytes wide";
-  let description = [{
-        c = arange(0, 4096)                     s = pid * n % 8
-        load(x + pid * n + c, c < n)     =>     c = (arange(0, 4096) - s) % 4096
-                                                load(x + pid * n - s + arange(0, 4096), c < n)
-
-    It takes kernels whose only tiles are rows of one length, which they load, compute on, reduce
-    and store in one block of code, if all of them are misaligned alike. The launch must leave the
-    last few elements masked. A row's sums are then taken in an order that depends on its address.
   }];
 }
 

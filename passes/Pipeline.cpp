@@ -11,7 +11,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
       "add-warps",
       "advance-pointers",
-      "align-rows",
+
       "bound-divisions",
       "bulk-stores",
       "copy-engine",
@@ -56,7 +56,6 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createSimplify());
   optional(createAddWarps());
   optional(createTileLarge());
-  optional(createAlignRows());
   always(createSimplify());
   optional(createScaleMaxima());
   always(createSplitDots());

@@ -301,26 +301,3 @@ def test_weights_that_fit_in_shared_memory_only_one_at_a_time(device, arch):
     np.testing.assert_array_equal(device.get(arrays[3]), x @ first @ second)
     if arch == "sm_80":
         assert "operands bypass shared memory" in compiled.explain()
-
-
-@despina.jit(do_not_specialize=["n"])
-def weigh_rows(x, out, best, rows, n, BLOCK: tl.constexpr):
-    c = tl.arange(0, BLOCK)
-    for r in range(rows):
-        row = tl.load(x + r * n + c, mask=c < n, other=1)
-        tl.store(best + r, tl.argmax(row, 0))
-        tl.store(out + r * n + c, row + tl.sum(row * c, 0), mask=c < n)
-
-
-@pytest.mark.parametrize("disabled", ["", "align-rows"])
-@pytest.mark.parametrize("n", [1, 301, 505, 507, 512])
-def test_short_rows_of_any_alignment(device, monkeypatch, n, disabled):
-    monkeypatch.setenv("DESPINA_DISABLE", disabled)
-    x = integers(9, n, low=-9, high=0, dtype=np.int16)
-    out, best = device.put(blank(9 * n + 8, dtype=np.int32)), device.put(blank(9, dtype=np.int32))
-    compiled = weigh_rows[(1,)](device.put(x), out, best, 9, n, 512, num_warps=2)
-    assert ("st.global.v4" in compiled.asm["ptx"]) == (n <= 505 and not disabled)
-    rows = np.pad(x, ((0, 0), (0, 512 - n)), constant_values=1)
-    want = x + (rows @ np.arange(512))[:, None]
-    np.testing.assert_array_equal(device.get(out), np.append(want, [FILLER] * 8))
-    np.testing.assert_array_equal(device.get(best), rows.argmax(1))
