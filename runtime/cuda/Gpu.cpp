@@ -242,7 +242,9 @@ Expected<std::unique_ptr<LoadedKernel>> Gpu::load(StringRef ptx, const KernelInf
   RelaxedCapture relaxed(driver);
   // The linker is the driver's only way to a cubin, but it ignores `setmaxnreg`. Such a kernel is
   // loaded as PTX, and only the driver's own cache keeps its machine code.
-  bool linkable = !ptx.contains("\tsetmaxnreg.");
+  // It also takes more registers, which for the largest block leaves room for one rather than two.
+  constexpr unsigned kLargestBlock = 1024;
+  bool linkable = !ptx.contains("\tsetmaxnreg.") && info.threads < kLargestBlock;
   Expected<std::string> cubin = binary.empty() && linkable ? assemble(ptx, info) : binary.str();
   if (!cubin)
     return cubin.takeError();
