@@ -1,4 +1,4 @@
-// Every pass, in the order in which passes/Pipeline.cpp runs them.
+// Every pass. passes/Pipeline.cpp puts them in order.
 
 include "mlir/Pass/PassBase.td"
 

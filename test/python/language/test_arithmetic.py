@@ -255,3 +255,12 @@ def test_extrema_of_negated_values(check, dtype):
     a, b, c = check.sample((3, 300), dtype)
     wants = [np.max([-a, -b, -c], 0), np.min([a, -b, c], 0), np.abs([a, b, c]).max(0)]
     check(extrema, [a, b, c], [*wants, np.min([a - b, ~b, 1 - c], 0)])
+
+
+def test_a_float_remainder_keeps_subnormals(check):
+    @despina.jit
+    def remainder(a, b):
+        return (a % b,)
+
+    a, b = np.float32([1e-40, -1e-40, 2.5e-38, 1, 7.5]), np.float32([3, 3e-41, 2.4e-38, 3e-41, 2])
+    check(remainder, [a, b], [np.fmod(a, b)])
