@@ -68,7 +68,7 @@ class Run:
         print(f"{path}: {outcome.failure}", flush=True)
 
     def summarize(self):
-        print(f"{self.counts.pop('kernels')} kernels, {self.failures.total()} failed")
+        print(f"{self.counts.pop('kernels', 0)} kernels, {self.failures.total()} failed")
         for kind, count in self.failures.most_common():
             print(f"  {count:6} {kind}")
         stored = [f"{self.counts.pop(name, 0)} {name}" for name in ("exact", "bounded", "unspecified")]
