@@ -88,18 +88,16 @@ struct Reader {
 
 } // namespace
 
-std::string serialize(const Artifact &artifact, llvm::StringRef binary) {
+std::string serialize(const Artifact &artifact) {
   Writer write;
   write(artifact);
-  write(binary);
   return std::move(write.bytes);
 }
 
-std::optional<Artifact> deserialize(llvm::StringRef bytes, std::string &binary) {
+std::optional<Artifact> deserialize(llvm::StringRef bytes) {
   Reader read{bytes};
   Artifact artifact;
   read(artifact);
-  read(binary);
   if (read.failed || !read.rest.empty())
     return std::nullopt;
   return artifact;

@@ -17,7 +17,7 @@ struct Artifact {
 
 /// The bytes are read back only by the build of the compiler that wrote them, which is part of
 /// every cache key.
-std::string serialize(const Artifact &artifact, llvm::StringRef binary);
-std::optional<Artifact> deserialize(llvm::StringRef bytes, std::string &binary);
+std::string serialize(const Artifact &artifact);
+std::optional<Artifact> deserialize(llvm::StringRef bytes);
 
 } // namespace despina

@@ -23,13 +23,12 @@ void buildKey(const Call &call, Key &key) {
 struct Destination {
   Device &device;
   Target target;
-  std::string assembler; ///< What, besides the PTX, shapes the device's binary.
 };
 
 Expected<Destination> destinationOf(const Call &call, const Settings &settings) {
   if (call.gpu == Call::simulator) {
     Target target = settings.target.value_or(Target());
-    return Destination{simulatorFor(target), target, "simulator"};
+    return Destination{simulatorFor(target), target};
   }
   Expected<Gpu &> gpu = Gpu::get(call.gpu);
   if (!gpu)
@@ -46,31 +45,27 @@ Expected<Destination> destinationOf(const Call &call, const Settings &settings) 
   if (settings.target && settings.target->capability <= target->capability &&
       settings.target->maxSharedBytes() <= device.sharedBytesPerBlock)
     target = settings.target;
-  return Destination{*gpu, *target,
-                     formatv("sm_{0} driver {1}", device.computeCapability, gpu->driverVersion())};
+  return Destination{*gpu, *target};
 }
 
 /// Finishes a compilation from the disk cache if it can, and loads the result.
 Expected<std::shared_ptr<const CompiledKernel>>
 finish(Compilation &compilation, const Destination &destination, const Settings &settings) {
   const TileProgram &program = compilation.program();
-  std::string key = DiskCache::keyFor(destination.assembler +
-                                      (settings.verify ? " verified\n" : "\n") + program.text);
-  std::string binary;
+  std::string key = DiskCache::keyFor((settings.verify ? "verified\n" : "\n") + program.text);
   std::optional<Artifact> artifact;
   if (std::optional<std::string> entry = settings.cache.read(key))
-    artifact = deserialize(*entry, binary);
+    artifact = deserialize(*entry);
   bool wasCached = artifact.has_value();
   if (!wasCached) {
-    binary.clear();
     if (Error error = compilation.lower().moveInto(artifact))
       return error;
   }
-  auto loaded = destination.device.load(artifact->ptx, artifact->info, binary);
+  auto loaded = destination.device.load(artifact->ptx, artifact->info);
   if (!loaded)
     return loaded.takeError();
   if (!wasCached)
-    settings.cache.write(key, serialize(*artifact, (*loaded)->binary()));
+    settings.cache.write(key, serialize(*artifact));
   return std::make_shared<const CompiledKernel>(program, std::move(*artifact), destination.device,
                                                 std::move(*loaded), key, wasCached);
 }

@@ -123,8 +123,6 @@ public:
   virtual ~LoadedKernel() = default;
 
   virtual const KernelResources &resources() const = 0;
-  /// The machine code, to be cached and given to a later `Device::load`. The simulator has none.
-  virtual llvm::StringRef binary() const = 0;
   /// Threads, shared memory and cluster size are those of the `KernelInfo` that it was loaded with.
   virtual llvm::Error launch(const Launch &launch) const = 0;
 };
@@ -162,10 +160,9 @@ public:
 
   virtual const DeviceProperties &properties() const = 0;
 
-  /// Loads `info.entry`. `binary`, unless empty, is the `LoadedKernel::binary` of the same PTX on
-  /// the same kind of device, and saves assembling it again.
+  /// Loads `info.entry`.
   virtual llvm::Expected<std::unique_ptr<LoadedKernel>>
-  load(llvm::StringRef ptx, const KernelInfo &info, llvm::StringRef binary) = 0;
+  load(llvm::StringRef ptx, const KernelInfo &info) = 0;
 
   /// Fails if the copy engine cannot take this shape.
   virtual llvm::Error encodeTensorMap(const TensorMapShape &shape, TensorMap &map) = 0;

@@ -49,11 +49,6 @@ public:
 
   py::list remarks() { return toPython(variant(0).stages.remarks); }
 
-  py::bytes assemble(Gpu &gpu, size_t index) {
-    const Artifact &artifact = variant(index).artifact;
-    return unwrap(gpu.load(artifact.ptx, artifact.info, ""))->binary().str(); // It may be empty.
-  }
-
   py::object header(const std::string &prefix, const std::vector<std::string> &cubins) {
     std::vector<HeaderVariant> parts;
     for (auto [index, cubin] : enumerate(cubins))
@@ -102,7 +97,6 @@ void defineAheadOfTime(py::module_ &module) {
       .def_property_readonly("variants", &Standalone::variantCount)
       .def("stage", &Standalone::stage, "name"_a, "variant"_a = 0)
       .def("remarks", &Standalone::remarks)
-      .def("assemble", &Standalone::assemble)
       .def("header", &Standalone::header);
 }
 

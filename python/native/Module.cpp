@@ -97,9 +97,7 @@ void defineCode(py::module_ &module) {
       .def("describe", describe)
       .def("stages", recoverStages)
       .def("tile", [](const CompiledKernel &code) { return toPython(code.program.text); })
-      .def("ptx", [](const CompiledKernel &code) { return toPython(code.artifact.ptx); })
-      .def("cubin",
-           [](const CompiledKernel &code) { return py::bytes(code.loaded->binary().str()); });
+      .def("ptx", [](const CompiledKernel &code) { return toPython(code.artifact.ptx); });
 
   py::class_<LineCounters>(module, "LineCounters")
       .def_readonly("file", &LineCounters::file)

@@ -33,10 +33,6 @@ namespace despina {
   X(cuGetErrorString, "cuGetErrorString")                                                          \
   X(cuInit, "cuInit")                                                                              \
   X(cuLaunchKernel, "cuLaunchKernel")                                                              \
-  X(cuLinkAddData, "cuLinkAddData_v2")                                                             \
-  X(cuLinkComplete, "cuLinkComplete")                                                              \
-  X(cuLinkCreate, "cuLinkCreate_v2")                                                               \
-  X(cuLinkDestroy, "cuLinkDestroy")                                                                \
   X(cuMemAlloc, "cuMemAlloc_v2")                                                                   \
   X(cuMemAllocFromPoolAsync, "cuMemAllocFromPoolAsync")                                            \
   X(cuMemFree, "cuMemFree_v2")                                                                     \
@@ -46,7 +42,7 @@ namespace despina {
   X(cuMemcpyAsync, "cuMemcpyAsync")                                                                \
   X(cuMemsetD8Async, "cuMemsetD8Async")                                                            \
   X(cuModuleGetFunction, "cuModuleGetFunction")                                                    \
-  X(cuModuleLoadData, "cuModuleLoadData")                                                          \
+  X(cuModuleLoadDataEx, "cuModuleLoadDataEx")                                                      \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor, "cuOccupancyMaxActiveBlocksPerMultiprocessor")    \
   X(cuOccupancyMaxActiveClusters, "cuOccupancyMaxActiveClusters")                                  \
   X(cuPointerGetAttribute, "cuPointerGetAttribute")                                                \

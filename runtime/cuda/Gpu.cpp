@@ -52,14 +52,11 @@ Error Gpu::run(const Twine &action, Calls calls) const {
 /// Its module is never unloaded, because a captured graph may go on launching it.
 class Gpu::Function final : public LoadedKernel {
 public:
-  Function(const Gpu &gpu, const KernelInfo &info, std::string cubin)
-      : gpu(gpu), name(info.sourceName), threads(info.threads), sharedBytes(info.sharedBytes),
-        cubin(std::move(cubin)) {}
+  Function(const Gpu &gpu, const KernelInfo &info)
+      : gpu(gpu), name(info.sourceName), threads(info.threads), sharedBytes(info.sharedBytes) {}
 
-  CUresult load(StringRef ptx, const KernelInfo &info) {
+  CUresult load(CUmodule module, const KernelInfo &info) {
     const Driver &driver = gpu.driver;
-    CUmodule module = nullptr;
-    DESPINA_TRY(driver.cuModuleLoadData(&module, (cubin.empty() ? ptx.str() : cubin).c_str()));
     DESPINA_TRY(driver.cuModuleGetFunction(&function, module, info.entry.c_str()));
     DESPINA_TRY(driver.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                           static_cast<int>(sharedBytes)));
@@ -88,7 +85,6 @@ public:
   }
 
   const KernelResources &resources() const override { return used; }
-  StringRef binary() const override { return cubin; }
 
   Error launch(const Launch &launch) const override {
     return gpu.run(Twine("launch ") + name, [&] {
@@ -103,7 +99,6 @@ private:
   std::string name;
   unsigned threads;
   unsigned sharedBytes;
-  std::string cubin;
   CUfunction function = nullptr;
   KernelResources used;
 };
@@ -208,49 +203,29 @@ Expected<int> Gpu::attribute(CUdevice_attribute which) const {
   return value;
 }
 
-Expected<std::string> Gpu::assemble(StringRef ptx, const KernelInfo &info) const {
-  std::string cubin;
-  std::string text = ptx.str();
+// The driver's linker would give a cubin to cache, but of relocatable code, which ignores
+// `setmaxnreg` and takes up to half as many registers again. The driver's own cache serves instead.
+Expected<std::unique_ptr<LoadedKernel>> Gpu::load(StringRef ptx, const KernelInfo &info) {
+  RelaxedCapture relaxed(driver);
+  CUmodule module = nullptr;
   std::array<char, 4096> log = {};
   Error error = run("assemble " + info.sourceName, [&] {
     std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
                           CU_JIT_GENERATE_LINE_INFO};
     std::array<void *, 3> values = {log.data(), reinterpret_cast<void *>(log.size() - 1),
                                     reinterpret_cast<void *>(1)};
-    CUlinkState linker = nullptr;
-    DESPINA_TRY(driver.cuLinkCreate(options.size(), options.data(), values.data(), &linker));
-    scope_exit destroy([&] { driver.cuLinkDestroy(linker); });
-    DESPINA_TRY(driver.cuLinkAddData(linker, CU_JIT_INPUT_PTX, text.data(), text.size() + 1,
-                                     info.entry.c_str(), 0, nullptr, nullptr));
-    void *image = nullptr;
-    size_t size = 0;
-    DESPINA_TRY(driver.cuLinkComplete(linker, &image, &size));
-    cubin.assign(static_cast<const char *>(image), size);
-    return CUDA_SUCCESS;
+    return driver.cuModuleLoadDataEx(&module, ptx.str().c_str(), options.size(), options.data(),
+                                     values.data());
   });
-  if (!error)
-    return cubin;
-  return handleErrors(std::move(error), [&](std::unique_ptr<DriverError> failure) {
-    if (log[0])
-      failure->text += formatv("\n{0}", log.data());
-    return Error(std::move(failure));
-  });
-}
-
-Expected<std::unique_ptr<LoadedKernel>> Gpu::load(StringRef ptx, const KernelInfo &info,
-                                                  StringRef binary) {
-  RelaxedCapture relaxed(driver);
-  // The linker is the driver's only way to a cubin, but it ignores `setmaxnreg`. Such a kernel is
-  // loaded as PTX, and only the driver's own cache keeps its machine code.
-  // It also takes more registers, which for the largest block leaves room for one rather than two.
-  constexpr unsigned kLargestBlock = 1024;
-  bool linkable = !ptx.contains("\tsetmaxnreg.") && info.threads < kLargestBlock;
-  Expected<std::string> cubin = binary.empty() && linkable ? assemble(ptx, info) : binary.str();
-  if (!cubin)
-    return cubin.takeError();
-  auto function = std::make_unique<Function>(*this, info, std::move(*cubin));
-  if (Error error = run("load " + info.sourceName, [&] { return function->load(ptx, info); }))
-    return error;
+  if (error)
+    return handleErrors(std::move(error), [&](std::unique_ptr<DriverError> failure) {
+      if (log[0])
+        failure->text += formatv("\n{0}", log.data());
+      return Error(std::move(failure));
+    });
+  auto function = std::make_unique<Function>(*this, info);
+  if (Error refusal = run("load " + info.sourceName, [&] { return function->load(module, info); }))
+    return refusal;
   return function;
 }
 

@@ -24,8 +24,7 @@ public:
   static llvm::Expected<std::optional<int>> ownerOf(uint64_t address);
 
   const DeviceProperties &properties() const override { return description; }
-  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx, const KernelInfo &info,
-                                                     llvm::StringRef binary) override;
+  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx, const KernelInfo &info) override;
   llvm::Error encodeTensorMap(const TensorMapShape &shape, TensorMap &map) override;
   llvm::Expected<uint64_t> allocateScratch(uint64_t bytes, Stream stream) override;
   llvm::Error releaseScratch(uint64_t address, Stream stream) override;
@@ -59,7 +58,6 @@ private:
   /// Runs `calls`, which returns a CUresult, with the context current.
   template <typename Calls>
   llvm::Error run(const llvm::Twine &action, Calls calls) const;
-  llvm::Expected<std::string> assemble(llvm::StringRef ptx, const KernelInfo &info) const;
 
   const Driver &driver;
   CUdevice device = 0;

@@ -41,8 +41,7 @@ public:
 
   const DeviceProperties &properties() const override { return deviceProperties; }
 
-  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx, const KernelInfo &info,
-                                                     llvm::StringRef binary) override;
+  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx, const KernelInfo &info) override;
 
   llvm::Error encodeTensorMap(const TensorMapShape &shape, TensorMap &map) override {
     return sim::encodeTensorMap(shape, map);
@@ -98,7 +97,6 @@ public:
   }
 
   const KernelResources &resources() const override { return kernelResources; }
-  llvm::StringRef binary() const override { return {}; }
   llvm::Error launch(const Launch &launch) const override;
 
 private:
@@ -147,7 +145,7 @@ llvm::Error Simulator::checkFits(const Program &program, const KernelInfo &info)
 }
 
 llvm::Expected<std::unique_ptr<LoadedKernel>>
-Simulator::load(llvm::StringRef ptx, const KernelInfo &info, llvm::StringRef /*binary*/) {
+Simulator::load(llvm::StringRef ptx, const KernelInfo &info) {
   llvm::Expected<Program> program = parseProgram(ptx, info);
   if (llvm::Error error = program ? checkFits(*program, info) : program.takeError())
     return createStringError("cannot simulate `" + info.sourceName +

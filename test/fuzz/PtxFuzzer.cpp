@@ -15,7 +15,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   info.arguments = {{"memory", 8, true, 4, true}};
   info.derived = {{DerivedParam::Kind::TensorMap}};
   std::unique_ptr<Device> device = createSimulator(90);
-  auto kernel = device->load({reinterpret_cast<const char *>(data), size}, info, "");
+  auto kernel = device->load({reinterpret_cast<const char *>(data), size}, info);
   if (!kernel) {
     llvm::consumeError(kernel.takeError());
     return 0;

@@ -30,9 +30,6 @@ struct CUctx_st {
 struct CUevent_st {
   uint64_t microseconds = 0;
 };
-struct CUlinkState_st {
-  std::string image;
-};
 struct CUmod_st {
   std::string ptx;
 };
@@ -237,23 +234,9 @@ CUresult cuPointerGetAttribute(void *out, CUpointer_attribute, CUdeviceptr addre
   return give(static_cast<int *>(out), found->second.device);
 }
 
-CUresult cuLinkCreate(unsigned, CUjit_option *, void **, CUlinkState *out) {
+CUresult cuModuleLoadDataEx(CUmodule *out, const void *ptx, unsigned, CUjit_option *, void **) {
   ENTER(true);
-  return give(out, new CUlinkState_st{cubinMarker.str()});
-}
-CUresult cuLinkAddData(CUlinkState linker, CUjitInputType, void *data, size_t size, const char *,
-                       unsigned, CUjit_option *, void **) {
-  ENTER(true);
-  linker->image.append(static_cast<const char *>(data), size);
-  return CUDA_SUCCESS;
-}
-CUresult cuLinkComplete(CUlinkState linker, void **image, size_t *size) {
-  *size = linker->image.size();
-  return give(image, linker->image.data());
-}
-CUresult cuLinkDestroy(CUlinkState linker) {
-  delete linker;
-  return CUDA_SUCCESS;
+  return give(out, &state.modules.emplace_back(CUmod_st{static_cast<const char *>(ptx)}));
 }
 CUresult cuModuleLoadData(CUmodule *out, const void *image) {
   ENTER(true);
@@ -312,7 +295,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
   function->info.threads = threads;
   if (!function->loaded)
     if (auto error =
-            state.simulator->load(function->ptx, function->info, "").moveInto(function->loaded))
+            state.simulator->load(function->ptx, function->info).moveInto(function->loaded))
       return report(std::move(error), CUDA_ERROR_INVALID_PTX);
 
   std::vector<ArrayExtent> arrays;

@@ -76,12 +76,10 @@ def test_a_cooperative_grid_must_fit():
         increment[(1_000_000,)](x, x, 50, launch_cooperative_grid=True)
 
 
-def test_the_binary_comes_from_the_cache(mock):
+def test_a_kernel_from_the_disk_cache_runs(mock):
     x = on_gpu(NUMBERS)
     new_kernel()[(1,)](x, x, 49)
-    assembled = mock.mockCalls(b"cuLinkCreate")
     assert new_kernel()[(1,)](x, x, 49).metadata.from_disk
-    assert mock.mockCalls(b"cuLinkCreate") == assembled
     assert x.numpy()[0] == 2
 
 
@@ -108,7 +106,7 @@ def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
             "cannot launch increment(?s:.*)an earlier kernel faulted",
         ),
         ("cuModuleLoadData", 2, despina.DriverError, "cannot load increment(?s:.*)free some device memory"),
-        ("cuLinkAddData_v2", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
+        ("cuModuleLoadDataEx", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
         ("cuLaunchKernel", 701, despina.OutOfResources, "lower num_warps"),
     ],
 )

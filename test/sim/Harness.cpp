@@ -49,7 +49,7 @@ std::string Simulation::run(StringRef body) {
   std::string ptx = ".version 8.5\n.target sm_" + std::to_string(target) + "\n.address_size 64\n" +
                     declarations + opening.str() + expandWaits(body.str()) + "\n}\n";
   std::unique_ptr<Device> device = createSimulator(target);
-  auto kernel = device->load(ptx, info, "");
+  auto kernel = device->load(ptx, info);
   if (!kernel)
     return llvm::toString(kernel.takeError());
 

@@ -264,7 +264,7 @@ llvm::Error Kernel::launch(Device &device, uint64_t address) const {
   shape.address = address;
   if (llvm::Error error = shape.rank ? device.encodeTensorMap(shape, map) : llvm::Error::success())
     return error;
-  auto kernel = device.load(ptx, info, "");
+  auto kernel = device.load(ptx, info);
   if (!kernel)
     return kernel.takeError();
   ArrayExtent array{"memory", address, address + (memory.size() * 8), 0};

@@ -64,13 +64,13 @@ TEST(Artifact, SurvivesTheCacheAndRefusesAnyPrefix) {
   Artifact artifact{"ptx", {.entry = "k", .threads = 96, .gridMode = GridMode::Persistent}};
   artifact.info.arguments = {{"x", 8, true, 2, true}};
   artifact.info.derived = {{DerivedParam::Kind::TensorMap, {}, {2, 128, expr, {expr}, {}, {64}}}};
-  std::string bytes = serialize(artifact, llvm::StringRef("a\0b", 3)), binary;
-  std::optional<Artifact> read = deserialize(bytes, binary);
+  std::string bytes = serialize(artifact);
+  std::optional<Artifact> read = deserialize(bytes);
   ASSERT_TRUE(read);
   EXPECT_EQ(read->info.derived[0].map.extents[0], expr);
-  EXPECT_EQ(serialize(*read, binary), bytes);
+  EXPECT_EQ(serialize(*read), bytes);
   for (size_t size = 0; size < bytes.size(); ++size)
-    EXPECT_FALSE(deserialize(bytes.substr(0, size), binary));
+    EXPECT_FALSE(deserialize(bytes.substr(0, size)));
 }
 
 TEST(DiskCache, StaysNearItsLimitAndKeepsWhatIsUsed) {

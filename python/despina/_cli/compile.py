@@ -6,15 +6,11 @@ It prints any stage, or writes a cubin and a C header that launches it with only
 from __future__ import annotations
 
 import argparse
-import os
-import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from .._arguments import HOST, default_device
-from .._native import Gpu, Standalone
+from .._native import Standalone
+from .._ptxas import assemble
 from ..compiler import _render_remarks
 from ..errors import DespinaError
 
@@ -43,36 +39,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--flat-grid", action="store_true", help="the grid's second or third extent may exceed 65535")
 
 
-def find_ptxas() -> str | None:
-    """On the PATH, in a toolkit, or in NVIDIA's nvidia-cuda-nvcc package."""
-    folders = [*os.get_exec_path(), os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")]
-    folders += [str(folder) for root in sys.path for folder in Path(root).glob("nvidia/*/bin")]
-    return shutil.which("ptxas", path=os.pathsep.join(folders))
-
-
-def _assemble(kernel: Standalone, variant: int) -> bytes:
-    if ptxas := find_ptxas():
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "kernel.ptx").write_bytes(kernel.stage("ptx", variant).encode())
-            command = [
-                os.path.abspath(ptxas),
-                f"-arch={kernel.arch}",
-                "-lineinfo",
-                "kernel.ptx",
-                "-o",
-                "kernel.cubin",
-            ]
-            if subprocess.run(command, cwd=folder, check=False).returncode != 0:
-                raise DespinaError(f"{ptxas} refused the kernel")
-            return Path(folder, "kernel.cubin").read_bytes()
-    ordinal, needs = default_device()[0], f"ptxas or an {kernel.arch} GPU"
-    if ordinal != HOST and kernel.arch.rstrip("a") == f"sm_{Gpu.get(ordinal).capability}":
-        if cubin := kernel.assemble(Gpu.get(ordinal), variant):
-            return cubin
-        needs = "ptxas for a kernel with a producer warp"
-    raise DespinaError(f"a cubin needs {needs}; `pip install nvidia-cuda-nvcc` gives ptxas")
-
-
 def _write(path: Path, contents: bytes, source: Path) -> None:
     if path.exists() and path.samefile(source):
         raise ValueError(f"the output {path} is the kernel file itself")
@@ -94,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
     )
     if options.emit == "cubin":
         stem = str(options.output or options.kernel or options.file.stem).removesuffix(".cubin")
-        cubins = [_assemble(kernel, variant) for variant in range(kernel.variants)]
+        cubins = [assemble(kernel.stage("ptx", variant), kernel.arch) for variant in range(kernel.variants)]
         header = kernel.header(options.name, cubins)
         _write(Path(f"{stem}.cubin"), cubins[0], options.file)
         _write(Path(f"{stem}.h"), header.encode(), options.file)

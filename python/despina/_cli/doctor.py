@@ -19,7 +19,7 @@ from .. import language as tl
 from .._device_array import to_device
 from ..errors import DespinaError, DriverError
 from ..runtime.jit import jit
-from .compile import find_ptxas
+from .._ptxas import find_ptxas
 
 _COUNT = 100
 
@@ -94,7 +94,7 @@ def run(options: argparse.Namespace) -> int:
     show("cache", _cache)
     show("torch", _package("torch", "optional"))
     show("triton", _package("triton", "not needed; `despina run` stands in for it"))
-    show("ptxas", find_ptxas() or "not found (only for `despina compile --emit cubin` without a GPU)")
+    show("ptxas", find_ptxas() or "not found (only for writing cubins)")
     show("ncu", shutil.which("ncu") or "not found (only for profiles in `despina check`)")
     for name in sorted(name for name in os.environ if name.startswith("DESPINA_")):
         show("setting", f"{name}={os.environ[name]}")

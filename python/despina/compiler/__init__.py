@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._native import Code
+from .._ptxas import assemble, find_ptxas
 from ..errors import CompilationError
 
 __all__ = ["CompilationError", "CompiledKernel", "Metadata", "Remark"]
@@ -55,9 +56,12 @@ def _render_remarks(remarks: Iterable[tuple[str, int, str]]) -> Iterator[str]:
 
 
 class _Stages(Mapping[str, Any]):
-    def __init__(self, code: Code, has_binary: bool) -> None:
-        self._code = code
-        self._names = ("tile", "scheduled", "llvm", "ptx", "cubin")[: 5 if has_binary else 4]
+    def __init__(self, code: Code, arch: str) -> None:
+        self._code, self._arch = code, arch
+
+    @functools.cached_property
+    def _names(self) -> tuple[str, ...]:
+        return ("tile", "scheduled", "llvm", "ptx", "cubin")[: 5 if find_ptxas() else 4]
 
     @functools.cached_property
     def _recovered(self) -> tuple[str, str, list[tuple[str, int, str]]]:
@@ -68,6 +72,8 @@ class _Stages(Mapping[str, Any]):
             raise KeyError(
                 f"{name!r} is not a stage of this kernel, whose stages are {', '.join(self._names)}"
             )
+        if name == "cubin":
+            return assemble(self._code.ptx(), self._arch)
         if name in ("scheduled", "llvm"):
             return self._recovered[name == "llvm"]
         return getattr(self._code, name)()
@@ -83,11 +89,11 @@ class _Stages(Mapping[str, Any]):
 
 
 class CompiledKernel:
-    """`asm` maps "tile", "scheduled", "llvm" and "ptx" to text, and on a GPU "cubin" to bytes."""
+    """`asm` maps "tile", "scheduled", "llvm" and "ptx" to text, and with ptxas "cubin" to bytes."""
 
     def __init__(self, code: Code) -> None:
         self.metadata = Metadata(**code.describe())
-        self.asm = _Stages(code, has_binary=bool(code.cubin()))
+        self.asm = _Stages(code, self.metadata.arch)
         self.name = self.metadata.name
         self.hash = self.metadata.hash
         self.n_regs = self.metadata.registers
