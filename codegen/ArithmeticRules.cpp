@@ -2,7 +2,7 @@
 
 #include "codegen/Elementwise.h"
 #include "codegen/Sum.h"
-#include "passes/HostExprs.h"
+#include "passes/analysis/HostExprs.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 

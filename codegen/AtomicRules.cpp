@@ -2,7 +2,7 @@
 // and hands what it found to the others if the result is used.
 
 #include "codegen/Combiner.h"
-#include "passes/AccessWidth.h"
+#include "passes/analysis/AccessWidth.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -2,7 +2,7 @@
 
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"
-#include "passes/SharedUses.h"
+#include "passes/shared/SharedUses.h"
 
 using namespace despina;
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "codegen/Emitter.h"
-#include "passes/Exchanges.h"
+#include "passes/shared/Exchanges.h"
 
 namespace despina {
 

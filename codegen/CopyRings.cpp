@@ -4,8 +4,8 @@
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"
 #include "codegen/hopper/BulkRings.h"
-#include "passes/SharedUses.h"
 #include "passes/hopper/Producer.h"
+#include "passes/shared/SharedUses.h"
 
 using namespace mlir;
 using namespace despina;

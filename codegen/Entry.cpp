@@ -2,7 +2,7 @@
 
 #include "codegen/Emitter.h"
 #include "codegen/LineInfo.h"
-#include "passes/Aliasing.h"
+#include "passes/analysis/Aliasing.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"

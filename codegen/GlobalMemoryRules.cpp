@@ -5,7 +5,7 @@
 // in which that happens branches to an element at a time. Every other warp keeps the full width.
 
 #include "codegen/Sum.h"
-#include "passes/AccessWidth.h"
+#include "passes/analysis/AccessWidth.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -1,7 +1,7 @@
 // Ops about the launch: the grid, scratch memory, and what the kernel requires of its arguments.
 
 #include "codegen/Grid.h"
-#include "passes/HostExprs.h"
+#include "passes/analysis/HostExprs.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 

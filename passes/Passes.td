@@ -77,7 +77,7 @@ def BoundDivisions : TilePass<"bound-divisions"> {
 
     A remainder of negative values breaks a run of consecutive addresses, so this is what lets such
     an access be wide. Ranges prove it where they can. Otherwise, for tiles, the host checks
-    interval bounds at each launch (passes/LaunchBounds.h). Loaded values and differences of
+    interval bounds at each launch (passes/analysis/LaunchBounds.h). Loaded values and differences of
     varying values have no bounds, and stay signed.
   }];
 }
@@ -132,7 +132,7 @@ def AnalyzeAccesses : TilePass<"analyze-accesses"> {
         tile.load %p if %live    =>    tile.load %p if %live {axis = 1, span = 64, run = 8,
                                                               mask_run = 8, read_only}
 
-    passes/Regularity.h describes the analysis. `mask_run` divides the extent even when there is no
+    passes/analysis/Regularity.h describes the analysis. `mask_run` divides the extent even when there is no
     mask, so a group is never part padding. Where no axis is contiguous, `axis` is a guess at the
     one with the smallest stride.
   }];

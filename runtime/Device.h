@@ -161,8 +161,8 @@ public:
   virtual const DeviceProperties &properties() const = 0;
 
   /// Loads `info.entry`.
-  virtual llvm::Expected<std::unique_ptr<LoadedKernel>>
-  load(llvm::StringRef ptx, const KernelInfo &info) = 0;
+  virtual llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx,
+                                                             const KernelInfo &info) = 0;
 
   /// Fails if the copy engine cannot take this shape.
   virtual llvm::Error encodeTensorMap(const TensorMapShape &shape, TensorMap &map) = 0;

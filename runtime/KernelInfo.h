@@ -53,7 +53,8 @@ struct DerivedParam {
   enum class Kind : uint8_t {
     /// 8 bytes: `value`.
     Integer,
-    /// 8 bytes, for dividing by d = max(|value|, 1) <= 2^31 without a divide. With s = ceil(log2 d),
+    /// 8 bytes, for dividing by d = max(|value|, 1) <= 2^31 without a divide. With s = ceil(log2
+    /// d),
     /// the low word is m = floor(2^32 (2^s - d) / d) + 1 and the high word is s. Then
     /// n / d = (mulhi(n, m) + n) >> s for 0 <= n <= 2^31.
     Reciprocal,

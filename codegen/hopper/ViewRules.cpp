@@ -2,7 +2,7 @@
 
 #include "codegen/SharedAccess.h"
 #include "codegen/hopper/BulkRings.h"
-#include "passes/HostExprs.h"
+#include "passes/analysis/HostExprs.h"
 #include "passes/hopper/Producer.h"
 
 using namespace mlir;

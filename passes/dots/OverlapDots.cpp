@@ -3,9 +3,9 @@
 #include "ir/Layout.h"
 #include "ir/Options.h"
 #include "passes/Remarks.h"
-#include "passes/Scratch.h"
 #include "passes/dots/RotateLoop.h"
 #include "passes/hopper/Producer.h"
+#include "passes/shared/Scratch.h"
 
 using namespace mlir;
 using namespace despina;

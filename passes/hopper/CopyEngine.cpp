@@ -1,13 +1,13 @@
 // The copy-engine pass. See Passes.td.
 
 #include "ir/SharedLayout.h"
-#include "passes/Aliasing.h"
 #include "passes/Remarks.h"
-#include "passes/SharedUses.h"
+#include "passes/analysis/Aliasing.h"
 #include "passes/hopper/Producer.h"
 #include "passes/hopper/ProducerSlice.h"
 #include "passes/hopper/RingSizes.h"
 #include "passes/hopper/Views.h"
+#include "passes/shared/SharedUses.h"
 
 #include "mlir/IR/Matchers.h"
 

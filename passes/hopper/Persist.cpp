@@ -1,12 +1,12 @@
 // The persist pass. See Passes.td.
 
 #include "ir/Options.h"
-#include "passes/Aliasing.h"
-#include "passes/FlattenGrid.h"
-#include "passes/HostExprs.h"
-#include "passes/Loops.h"
 #include "passes/Remarks.h"
+#include "passes/analysis/Aliasing.h"
+#include "passes/analysis/HostExprs.h"
+#include "passes/analysis/Loops.h"
 #include "passes/hopper/Producer.h"
+#include "passes/rewrites/FlattenGrid.h"
 
 using namespace mlir;
 using namespace despina;

@@ -9,7 +9,7 @@
 
 #pragma once
 
-#include "passes/Affine.h"
+#include "passes/analysis/Affine.h"
 
 namespace despina {
 

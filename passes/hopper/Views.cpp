@@ -1,8 +1,8 @@
 #include "passes/hopper/Views.h"
 
 #include "ir/Options.h"
-#include "passes/Aliasing.h"
-#include "passes/HostExprs.h"
+#include "passes/analysis/Aliasing.h"
+#include "passes/analysis/HostExprs.h"
 #include "passes/hopper/Unobserved.h"
 
 using namespace mlir;

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "ir/Dialect.h"
-#include "passes/LaunchBounds.h"
+#include "passes/analysis/LaunchBounds.h"
 
 namespace despina {
 

@@ -1,8 +1,8 @@
 #include "passes/pipelining/CopyRing.h"
 
-#include "passes/Moves.h"
-#include "passes/SharedPlacement.h"
 #include "passes/pipelining/LookAhead.h"
+#include "passes/shared/Moves.h"
+#include "passes/shared/SharedPlacement.h"
 
 using namespace mlir;
 using namespace despina;

@@ -2,8 +2,8 @@
 
 #include "ir/SharedLayout.h"
 #include "passes/Remarks.h"
-#include "passes/SharedUses.h"
 #include "passes/dots/DotPlan.h"
+#include "passes/shared/SharedUses.h"
 
 using namespace mlir;
 using namespace despina;

@@ -1,9 +1,9 @@
 // The pipeline-loads pass: chooses which loads run ahead, and by which way. See Passes.td.
 
 #include "passes/Remarks.h"
-#include "passes/SharedPlacement.h"
 #include "passes/pipelining/CopyRing.h"
 #include "passes/pipelining/LookAhead.h"
+#include "passes/shared/SharedPlacement.h"
 
 using namespace mlir;
 using namespace despina;

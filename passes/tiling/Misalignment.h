@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "passes/Affine.h"
-#include "passes/Regularity.h"
+#include "passes/analysis/Affine.h"
+#include "passes/analysis/Regularity.h"
 
 namespace despina::tiling {
 

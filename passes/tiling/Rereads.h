@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ir/Dialect.h"
-#include "passes/Aliasing.h"
+#include "passes/analysis/Aliasing.h"
 
 namespace despina::tiling {
 

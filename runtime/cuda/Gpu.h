@@ -24,7 +24,8 @@ public:
   static llvm::Expected<std::optional<int>> ownerOf(uint64_t address);
 
   const DeviceProperties &properties() const override { return description; }
-  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx, const KernelInfo &info) override;
+  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx,
+                                                     const KernelInfo &info) override;
   llvm::Error encodeTensorMap(const TensorMapShape &shape, TensorMap &map) override;
   llvm::Expected<uint64_t> allocateScratch(uint64_t bytes, Stream stream) override;
   llvm::Error releaseScratch(uint64_t address, Stream stream) override;

@@ -41,7 +41,8 @@ public:
 
   const DeviceProperties &properties() const override { return deviceProperties; }
 
-  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx, const KernelInfo &info) override;
+  llvm::Expected<std::unique_ptr<LoadedKernel>> load(llvm::StringRef ptx,
+                                                     const KernelInfo &info) override;
 
   llvm::Error encodeTensorMap(const TensorMapShape &shape, TensorMap &map) override {
     return sim::encodeTensorMap(shape, map);
@@ -144,8 +145,8 @@ llvm::Error Simulator::checkFits(const Program &program, const KernelInfo &info)
   return llvm::Error::success();
 }
 
-llvm::Expected<std::unique_ptr<LoadedKernel>>
-Simulator::load(llvm::StringRef ptx, const KernelInfo &info) {
+llvm::Expected<std::unique_ptr<LoadedKernel>> Simulator::load(llvm::StringRef ptx,
+                                                              const KernelInfo &info) {
   llvm::Expected<Program> program = parseProgram(ptx, info);
   if (llvm::Error error = program ? checkFits(*program, info) : program.takeError())
     return createStringError("cannot simulate `" + info.sourceName +

@@ -105,7 +105,12 @@ def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
             despina.DriverError,
             "cannot launch increment(?s:.*)an earlier kernel faulted",
         ),
-        ("cuModuleLoadData", 2, despina.DriverError, "cannot load increment(?s:.*)free some device memory"),
+        (
+            "cuModuleGetFunction",
+            2,
+            despina.DriverError,
+            "cannot load increment(?s:.*)free some device memory",
+        ),
         ("cuModuleLoadDataEx", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
         ("cuLaunchKernel", 701, despina.OutOfResources, "lower num_warps"),
     ],

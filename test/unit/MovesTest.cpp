@@ -1,7 +1,7 @@
 // Runs every kind of move between random layouts on the simulator. The layouts that kernels get
 // are a small part of those that a move must accept.
 
-#include "passes/Moves.h"
+#include "passes/shared/Moves.h"
 
 #include "test/unit/RandomKernel.h"
 

@@ -6,13 +6,12 @@ It prints any stage, or writes a cubin and a C header that launches it with only
 from __future__ import annotations
 
 import argparse
-import sys
+import os
 from pathlib import Path
 
 from .._native import Standalone
 from .._ptxas import assemble
 from ..compiler import _render_remarks
-from ..errors import DespinaError
 
 _TEXT_STAGES = ("tile", "scheduled", "llvm", "ptx")
 

@@ -17,9 +17,9 @@ import numpy as np
 from .. import __version__, _native
 from .. import language as tl
 from .._device_array import to_device
+from .._ptxas import find_ptxas
 from ..errors import DespinaError, DriverError
 from ..runtime.jit import jit
-from .._ptxas import find_ptxas
 
 _COUNT = 100
 

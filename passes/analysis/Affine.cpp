@@ -1,0 +1,264 @@
+#include "passes/analysis/Affine.h"
+
+#include "ir/Dialect.h"
+#include "ir/Options.h"
+
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+/// Past these sizes an expression is left unexplained, which keeps the analysis linear.
+constexpr unsigned kMaxDepth = 96, kMaxTerms = 24, kMaxDegree = 6, kMaxBounds = 16;
+
+bool AffineIndex::isUniform() const {
+  return llvm::all_of(strides, std::mem_fn(&Polynomial::isZero));
+}
+
+std::optional<unsigned> AffineIndex::onlyAxis() const {
+  auto moves = [](const Polynomial &stride) { return !stride.isZero(); };
+  if (llvm::count_if(strides, moves) != 1)
+    return std::nullopt;
+  return llvm::find_if(strides, moves) - strides.begin();
+}
+
+bool AffineIndex::allSymbols(function_ref<bool(Value)> predicate) const {
+  return base.allSymbols(predicate) &&
+         llvm::all_of(strides, [&](const Polynomial &p) { return p.allSymbols(predicate); });
+}
+
+AffineIndex AffineIndex::operator+(const AffineIndex &other) const {
+  AffineIndex result{base + other.base, strides};
+  for (auto [stride, more] : llvm::zip(result.strides, other.strides))
+    stride = stride + more;
+  return result;
+}
+
+AffineIndex AffineIndex::operator*(const Polynomial &factor) const {
+  AffineIndex result{base * factor, strides};
+  for (Polynomial &stride : result.strides)
+    stride = stride * factor;
+  return result;
+}
+
+static bool isSmall(const Polynomial &polynomial) {
+  return polynomial.terms().size() <= kMaxTerms && llvm::all_of(polynomial.terms(), [](auto &term) {
+           return term.symbols.size() <= kMaxDegree;
+         });
+}
+
+static AffineIndex uniform(Polynomial value, Type type) {
+  return {std::move(value), SmallVector<Polynomial, 2>(shapeOf(type).size())};
+}
+
+/// The strides after a reshape. Axes that merge must step through the values as one axis would.
+static std::optional<AffineIndex> reshape(const AffineIndex &index, ArrayRef<int64_t> from,
+                                          ArrayRef<int64_t> to) {
+  AffineIndex result{index.base, SmallVector<Polynomial, 2>(to.size())};
+  size_t source = from.size();
+  int64_t available = 1; // Elements of the current source run that no result axis has taken.
+  Polynomial stride;
+  for (size_t axis = to.size(); axis-- > 0;) {
+    if (to[axis] == 1)
+      continue;
+    while (available % to[axis] != 0) {
+      if (from[--source] == 1)
+        continue;
+      if (available == 1)
+        stride = index.strides[source];
+      else if (index.strides[source] != stride * available)
+        return std::nullopt;
+      available *= from[source];
+    }
+    result.strides[axis] = stride;
+    stride = stride * to[axis];
+    available /= to[axis];
+  }
+  return result;
+}
+
+static bool isMove(Operation *op) {
+  return isa<SplatOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, ConvertOp, HintOp>(op);
+}
+
+/// What an op that only moves elements makes of its source's index.
+static std::optional<AffineIndex> moveThrough(Operation *op, AffineIndex index) {
+  Type type = op->getResult(0).getType();
+  if (isa<SplatOp>(op))
+    return uniform(index.base, type);
+  if (isa<ReshapeOp>(op))
+    return reshape(index, shapeOf(op->getOperand(0)), shapeOf(type));
+  if (auto permute = dyn_cast<PermuteOp>(op))
+    index.strides = llvm::map_to_vector<2>(permute.getOrder(),
+                                           [&](int32_t axis) { return index.strides[axis]; });
+  if (auto slice = dyn_cast<SliceOp>(op)) {
+    Polynomial &stride = index.strides[slice.getAxis()];
+    index.base = index.base + stride * slice.getStart();
+    stride = stride * (shapeOf(type)[slice.getAxis()] == 1 ? 0 : slice.getStep());
+  }
+  return index;
+}
+
+std::optional<AffineForm> AffineAnalysis::deriveForm(Operation *op) {
+  Value value = op->getResult(0);
+  Type type = value.getType();
+  APInt constant;
+  if (matchPattern(value, m_ConstantInt(&constant)))
+    return AffineForm{uniform(constant.getSExtValue(), type)};
+  if (auto range = dyn_cast<RangeOp>(op))
+    return AffineForm{{range.getStart(), {shapeOf(type)[0] == 1 ? 0 : 1}}};
+  if (isa<arith::ExtSIOp>(op))
+    return formOf(op->getOperand(0));
+
+  if (isMove(op)) {
+    std::optional<AffineForm> form = formOf(op->getOperand(0));
+    auto move = [&](AffineIndex &index) {
+      std::optional<AffineIndex> moved = moveThrough(op, index);
+      if (moved)
+        index = std::move(*moved);
+      return moved.has_value();
+    };
+    if (form && move(*form) &&
+        llvm::all_of(form->remainders, [&](auto &r) { return move(r.dividend); }))
+      return form;
+    return std::nullopt;
+  }
+
+  // `where(i < n, i, other)` keeps an index in range as `i % n` does.
+  if (auto select = dyn_cast<arith::SelectOp>(op); select && seeThroughRemainders && isTile(type)) {
+    auto test = select.getCondition().getDefiningOp<arith::CmpIOp>();
+    if (!test || test.getPredicate() != arith::CmpIPredicate::slt ||
+        test.getLhs() != select.getTrueValue())
+      return std::nullopt;
+    std::optional<AffineForm> form = formOf(test.getLhs()), limit = formOf(test.getRhs());
+    if (!form || !limit || !limit->isUniform())
+      return std::nullopt;
+    form->remainders.push_back({*form, limit->base});
+    return form;
+  }
+
+  bool isRemainder =
+      seeThroughRemainders && isTile(type) && isa<arith::RemSIOp, arith::RemUIOp>(op);
+  if (op->hasAttr(attr::kWraps) ||
+      !(isRemainder || isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, AddPtrOp>(op)))
+    return std::nullopt;
+  std::optional<AffineForm> lhs = formOf(op->getOperand(0));
+  std::optional<AffineForm> rhs = lhs ? formOf(op->getOperand(1)) : std::nullopt;
+  if (!lhs || !rhs)
+    return std::nullopt;
+  AffineForm result = *lhs;
+  AffineIndex &index = result;
+  for (AffineForm::Remainder &remainder : rhs->remainders)
+    if (!llvm::is_contained(result.remainders, remainder))
+      result.remainders.push_back(remainder);
+
+  if (isa<arith::AddIOp, AddPtrOp>(op))
+    index = *lhs + *rhs;
+  else if (isa<arith::SubIOp>(op))
+    index = *lhs - *rhs;
+  else if (isa<arith::MulIOp>(op) && (lhs->isUniform() || rhs->isUniform()))
+    index = rhs->isUniform() ? *lhs * rhs->base : *rhs * lhs->base;
+  else if (isRemainder && rhs->isUniform())
+    result.remainders.push_back({*lhs, rhs->base});
+  else
+    return std::nullopt;
+  if (!isSmall(index.base) || !llvm::all_of(index.strides, isSmall) ||
+      result.remainders.size() > kMaxBounds)
+    return std::nullopt;
+  return result;
+}
+
+std::optional<AffineForm> AffineAnalysis::formOf(Value value) {
+  if (auto known = forms.find(value); known != forms.end())
+    return known->second;
+  Type element = getElementTypeOrSelf(value);
+  if (!isa<IntegerType, PointerType>(element))
+    return std::nullopt;
+
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  std::optional<AffineForm> form;
+  Operation *op = value.getDefiningOp();
+  // Arithmetic on narrow integers is expected to wrap.
+  bool isWide = isa<PointerType>(element) || element.getIntOrFloatBitWidth() >= 32;
+  if (op && op->getNumResults() == 1 && depth <= kMaxDepth && (isWide || isMove(op)))
+    form = deriveForm(op);
+  if (!form && !isTile(value))
+    form = isa<PointerType>(element) ? AffineForm{{}, value}
+                                     : AffineForm{{Polynomial::symbol(value), {}}};
+  return forms[value] = form;
+}
+
+Polynomial AffineAnalysis::polynomialOf(Value scalar) {
+  std::optional<AffineForm> form = formOf(scalar);
+  return form ? form->base : Polynomial::symbol(scalar);
+}
+
+std::optional<AffineMask> AffineAnalysis::deriveMask(Operation *op) {
+  if (matchPattern(op->getResult(0), m_One()))
+    return AffineMask();
+
+  if (isMove(op)) {
+    AffineMask source = maskOf(op->getOperand(0));
+    AffineMask mask{{}, source.conditions, source.isExact};
+    for (const AffineIndex &bound : source.bounds) {
+      if (std::optional<AffineIndex> moved = moveThrough(op, bound))
+        mask.bounds.push_back(std::move(*moved));
+      else
+        mask.isExact = false;
+    }
+    return mask;
+  }
+
+  if (isa<arith::AndIOp>(op)) {
+    AffineMask mask = maskOf(op->getOperand(0)), more = maskOf(op->getOperand(1));
+    auto include = [](auto &into, auto &parts) {
+      for (auto &part : parts)
+        if (!llvm::is_contained(into, part))
+          into.push_back(part);
+    };
+    include(mask.bounds, more.bounds);
+    include(mask.conditions, more.conditions);
+    mask.isExact &= more.isExact;
+    if (mask.bounds.size() + mask.conditions.size() > kMaxBounds)
+      return std::nullopt;
+    return mask;
+  }
+
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  if (!compare)
+    return std::nullopt;
+  std::optional<AffineForm> lhs = formOf(compare.getLhs()), rhs = formOf(compare.getRhs());
+  if (!lhs || !rhs || !lhs->remainders.empty() || !rhs->remainders.empty())
+    return std::nullopt;
+  AffineIndex one = uniform(1, compare.getType());
+  switch (compare.getPredicate()) {
+  case arith::CmpIPredicate::slt:
+    return AffineMask{{*lhs - *rhs}};
+  case arith::CmpIPredicate::sle:
+    return AffineMask{{*lhs - *rhs - one}};
+  case arith::CmpIPredicate::sgt:
+    return AffineMask{{*rhs - *lhs}};
+  case arith::CmpIPredicate::sge:
+    return AffineMask{{*rhs - *lhs - one}};
+  default:
+    return std::nullopt;
+  }
+}
+
+AffineMask AffineAnalysis::maskOf(Value value) {
+  if (!value)
+    return {};
+  if (auto known = masks.find(value); known != masks.end())
+    return known->second;
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  Operation *op = value.getDefiningOp();
+  std::optional<AffineMask> mask;
+  if (op && op->getNumResults() == 1 && depth <= kMaxDepth)
+    mask = deriveMask(op);
+  if (!mask)
+    mask = isTile(value) ? AffineMask{{}, {}, false} : AffineMask{{}, {value}};
+  return masks[value] = *mask;
+}

@@ -1,0 +1,73 @@
+// The unroll pass: honours a loop's `loop_unroll_factor`.
+
+#include "ir/Dialect.h"
+#include "ir/Options.h"
+#include "passes/Remarks.h"
+#include "passes/analysis/Loops.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace despina {
+
+/// The factor is a wish, and is lowered until the new body has no more ops than this.
+constexpr int64_t kMaxUnrolledOps = 8192;
+
+/// Puts a loop of `factor` trips at a time before the given one, which is left with the rest.
+static void unroll(scf::ForOp loop, int64_t factor) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  Value lower = loop.getLowerBound(), step = loop.getStep();
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(builder, step.getType(), value);
+  };
+  auto stepsFrom = [&](Value start, Value count) {
+    return builder.createOrFold<arith::AddIOp>(start,
+                                               builder.createOrFold<arith::MulIOp>(count, step));
+  };
+  Value groups = builder.createOrFold<arith::DivUIOp>(tripCountOf(builder, loop), constant(factor));
+  Value end = stepsFrom(lower, builder.createOrFold<arith::MulIOp>(groups, constant(factor)));
+  Value stride = builder.createOrFold<arith::MulIOp>(step, constant(factor));
+
+  auto unrolled = scf::ForOp::create(builder, lower, end, stride, loop.getInitArgs());
+  unrolled->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
+  unrolled.getBody()->clear();
+  builder.setInsertionPointToStart(unrolled.getBody());
+  SmallVector<Value> carried(unrolled.getRegionIterArgs());
+  for (int64_t trip = 0; trip < factor; ++trip) {
+    IRMapping mapping;
+    mapping.map(loop.getInductionVar(), stepsFrom(unrolled.getInductionVar(), constant(trip)));
+    mapping.map(loop.getRegionIterArgs(), carried);
+    for (Operation &op : loop.getBody()->without_terminator())
+      builder.clone(op, mapping);
+    carried = llvm::map_to_vector(loop.getYieldedValues(),
+                                  [&](Value value) { return mapping.lookupOrDefault(value); });
+  }
+  scf::YieldOp::create(builder, carried);
+
+  loop.setLowerBound(end);
+  loop.getInitArgsMutable().assign(unrolled.getResults());
+  loop->setAttr(attr::kNumStages, builder.getI32IntegerAttr(1));
+}
+
+LogicalResult runUnroll(ModuleOp module) {
+  module.walk([](scf::ForOp loop) {
+    auto wish = loop->getAttrOfType<IntegerAttr>(attr::kUnroll);
+    if (!wish || loop.getUnsignedCmp())
+      return;
+    // What is left tells LLVM not to unroll any further.
+    loop->setAttr(attr::kUnroll, IntegerAttr::get(wish.getType(), 1));
+    int64_t size = 0;
+    loop.walk([&](Operation *) { ++size; });
+    int64_t factor = std::min(wish.getInt(), kMaxUnrolledOps / size);
+    if (factor < wish.getInt())
+      remark(loop) << "too long to unroll " << wish.getInt() << " times";
+    if (factor < 2)
+      return;
+    unroll(loop, factor);
+    remark(loop) << "unrolled " << factor << " times";
+  });
+  return success();
+}
+
+} // namespace despina
