@@ -145,7 +145,7 @@ protected:
   llvm::Error run(const GeneratedCode &code, std::vector<uint8_t> &input,
                   std::vector<uint8_t> &output) {
     std::unique_ptr<Device> device = createSimulator(options.target.capability);
-    auto loaded = device->load(code.ptx, code.info, {});
+    auto loaded = device->load(code.ptx, code.info);
     if (!loaded)
       return loaded.takeError();
     std::vector<ArrayExtent> arrays;
