@@ -57,14 +57,30 @@ static llvm::Value *bytesToHalves(Emitter &e, Operation *op, unsigned reg, bool 
   return definePair(e, op, reg, e.CreateFSub(e.CreateBitCast(word, type), bias));
 }
 
+/// Of the two floats around an integer, the one whose last bit is set. Rounding that again gives
+/// what rounding the integer itself would.
+static llvm::Value *toOddFloat(Emitter &e, llvm::Value *integer, bool isSigned) {
+  auto round = [&](StringRef mode) {
+    return e.ptx("cvt." + mode + (isSigned ? ".f32.s" : ".f32.u") +
+                     Twine(integer->getType()->getIntegerBitWidth()) + " $0, $1;",
+                 e.getFloatTy(), integer, Effects::None)[0];
+  };
+  llvm::Value *below = round("rm"), *above = round("rp");
+  return e.CreateSelect(e.CreateTrunc(e.CreateBitCast(below, e.getInt32Ty()), e.getInt1Ty()), below,
+                        above);
+}
+
 static llvm::Value *emitIntegerToFloat(Emitter &e, Operation *op, unsigned reg) {
   bool isSigned = isa<arith::SIToFPOp>(op);
   llvm::Type *type = e.elementType(op->getResult(0));
   if (type->isHalfTy() && e.elementType(op->getOperand(0))->isIntegerTy(8) && hasPair(e, op, reg))
     return bytesToHalves(e, op, reg, isSigned);
+  bool roundsTwice = type->isBFloatTy() && tile::elementBytes(op->getOperand(0).getType()) >= 4;
   if (!type->isDoubleTy())
     type = e.getFloatTy();
   return computeWidened(e, op, reg, [&](ArrayRef<llvm::Value *> x) {
+    if (roundsTwice)
+      return toOddFloat(e, x[0], isSigned);
     return isSigned ? e.CreateSIToFP(x[0], type) : e.CreateUIToFP(x[0], type);
   });
 }

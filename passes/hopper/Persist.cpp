@@ -80,7 +80,7 @@ bool mayOverwrite(func::FuncOp kernel, Aliasing &aliasing) {
   return anyOp(kernel, [&](Operation *op) {
     auto store = dyn_cast<StoreOp>(op);
     if (!store)
-      return false;
+      return op->hasAttr(attr::kOverwrites);
     for (Operation *loop = op; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
       if (aliasing.mayOverlap(store, store, loop))
         return true;

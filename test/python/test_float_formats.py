@@ -86,3 +86,19 @@ def test_a_shared_divisor_of_any_size(device):
     divide[(len(divisors),)](device.put(x), device.put(divisors), out, num_warps=1)
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(device.get(out), x / divisors[:, None], rtol=3e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64])
+def test_an_integer_reaches_bfloat16_with_one_rounding(device, arch, dtype):
+    @despina.jit
+    def narrow(x, out):
+        i = tl.arange(0, 4)
+        tl.store(out + i, tl.load(x + i).to(tl.bfloat16).to(tl.float64))
+
+    # Just past a tie and just short of one, by less than float32 can hold; a tie; an exact value.
+    top = 1 << (np.dtype(dtype).itemsize * 8 - 2)
+    step, sign = top >> 7, 1 if dtype == np.uint32 else -1
+    x = [top + step // 2 + 1, sign * (top + 3 * step // 2 - 1), top + step // 2, 3]
+    out = device.put(np.zeros(4))
+    narrow[(1,)](device.put(np.array(x, dtype)), out)
+    assert list(device.get(out)) == [top + step, sign * (top + step), top, 3]
