@@ -14,7 +14,7 @@ def kernel(M, N, K, p1, n2, n3, p5, n6, n7, p13, p16, n17, n18, p20):
     t4 = p1 + ((m * 128 + tl.arange(0, 128))[:, None] * n3 + (0 + tl.arange(0, 32))[None, :] * n2)
     t8 = p5 + ((0 + tl.arange(0, 32))[:, None] * n6 + (n * 128 + tl.arange(0, 128))[None, :] * n7)
     acc9 = tl.zeros((128, 128), tl.float32)
-    for k10 in range(0, tl.cdiv(K - 0, 32)):
+    for k10 in range(tl.cdiv(K - 0, 32)):
         t11 = tl.load(
             t4,
             mask=((m * 128 + tl.arange(0, 128))[:, None] < M) & ((k10 * 32 + tl.arange(0, 32))[None, :] < K),
