@@ -224,7 +224,7 @@ void DotPlan::realize(const DotLayouts &layouts) {
   if (!warpgroups) {
     despina::remark(dot) << (usesTensorCores(dot) ? "tensor cores, through mma.sync"
                                                   : "multiply-adds");
-    for (auto [operand, layout] : {std::pair(0, layouts.lhs), std::pair(1, layouts.rhs)}) {
+    for (const auto &[operand, layout] : {std::pair(0, layouts.lhs), std::pair(1, layouts.rhs)}) {
       if (routes[operand] != Route::Shared)
         continue;
       Value value = dot->getOperand(operand);

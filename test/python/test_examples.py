@@ -21,7 +21,13 @@ def beside_the_examples(monkeypatch):
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
-def test_example_checks_itself(script, arch, capsys):
+def test_example_checks_itself(script, arch, capsys, monkeypatch):
+    # A record keeps its launch's arrays, and a real timing loop would fill the GPU with them.
+    def call_once(function, **options):
+        function()
+        return 1.0
+
+    monkeypatch.setattr(despina.testing, "do_bench", call_once)
     with despina.observe_launches() as launches:
         runpy.run_path(str(script), run_name="__main__")
     assert launches

@@ -44,7 +44,8 @@ TEST(IndexSpace, ReshapesInPlaceOnlyWhenPaddingStaysPut) {
 }
 
 TEST(Layout, CoalescedCoversEachElementOfAnyShape) {
-  for (auto shape : std::vector<std::vector<int64_t>>{{1}, {50}, {3, 8}, {48, 80}, {2, 3, 129}})
+  for (const auto &shape :
+       std::vector<std::vector<int64_t>>{{1}, {50}, {3, 8}, {48, 80}, {2, 3, 129}})
     for (unsigned warps : {1, 4, 8}) {
       Layout layout = Layout::coalesced(shape, shape.size() - 1, 4, warps);
       std::set<uint32_t> seen;
