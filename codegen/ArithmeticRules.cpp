@@ -3,6 +3,7 @@
 #include "codegen/Elementwise.h"
 #include "codegen/Sum.h"
 #include "passes/analysis/HostExprs.h"
+#include "passes/analysis/SharedDivisor.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 
@@ -171,12 +172,6 @@ static llvm::Value *divideByShared(Emitter &e, llvm::Value *dividend, llvm::Valu
   return e.CreateFMul(e.CreateFMul(dividend, factor), reciprocal);
 }
 
-static bool isRepeated(Emitter &e, Value tile) {
-  Operation *op = tile.getDefiningOp();
-  return isa_and_nonnull<tile::SplatOp, tile::BroadcastOp>(op) &&
-         e.liveRegisters(tile).size() >= 4 * e.liveRegisters(op->getOperand(0)).size();
-}
-
 static llvm::Value *emitDivF(Emitter &e, arith::DivFOp op, unsigned reg) {
   return computeWidened(e, op, reg, [&](Operands x) -> llvm::Value * {
     auto *known = dyn_cast<llvm::ConstantFP>(x[1]);
@@ -184,7 +179,7 @@ static llvm::Value *emitDivF(Emitter &e, arith::DivFOp op, unsigned reg) {
       return e.CreateFMul(x[0], llvm::ConstantFP::get(e.getContext(), inverse));
     if (x[0]->getType()->isDoubleTy())
       return e.CreateFDiv(x[0], x[1]);
-    if (!known && isRepeated(e, op.getRhs()))
+    if (!known && sharesDivisor(op))
       return divideByShared(e, x[0], x[1]);
     return e.CreateIntrinsic(Intrinsic::nvvm_div_full, x);
   });

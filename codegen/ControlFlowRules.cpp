@@ -35,14 +35,27 @@ static void emitFor(Emitter &e, scf::ForOp op) {
   llvm::Value *step = e.scalar(op.getStep());
   Elements initial = e.flatten(op.getInitArgs());
 
-  // The loop goes on while `i < stop - step`, as `i + step` may wrap near the end of its type.
   bool isUnsigned = op.getUnsignedCmp();
   auto less = isUnsigned ? llvm::CmpInst::ICMP_ULT : llvm::CmpInst::ICMP_SLT;
-  unsigned bits = start->getType()->getIntegerBitWidth();
-  llvm::Value *lowest =
-      isUnsigned ? step : e.CreateAdd(step, e.getInt(APInt::getSignedMinValue(bits)));
-  llvm::Value *last = e.CreateSub(
-      e.CreateBinaryIntrinsic(isUnsigned ? Intrinsic::umax : Intrinsic::smax, stop, lowest), step);
+  // `i + step < stop` may wrap near the end of its type. Of the two exact tests, ptxas can count
+  // the trips of `i + step != end`, and then unrolls a small body so that several loads are in
+  // flight. That `end` takes a division, though, and the passes have scheduled any loop with
+  // products.
+  bool isCounted = isa<llvm::ConstantInt>(step) &&
+                   step != e.getIntN(step->getType()->getIntegerBitWidth(), 0) &&
+                   llvm::none_of(*op.getBody(), llvm::IsaPred<tile::DotOp, tile::WarpgroupDotOp>);
+  llvm::Value *limit;
+  if (isCounted) {
+    llvm::Value *span = e.CreateAdd(stop, e.CreateNot(start));
+    limit = e.CreateAdd(e.CreateAdd(start, step), e.CreateMul(e.CreateUDiv(span, step), step));
+  } else {
+    unsigned bits = start->getType()->getIntegerBitWidth();
+    llvm::Value *lowest =
+        isUnsigned ? step : e.CreateAdd(step, e.getInt(APInt::getSignedMinValue(bits)));
+    limit = e.CreateSub(
+        e.CreateBinaryIntrinsic(isUnsigned ? Intrinsic::umax : Intrinsic::smax, stop, lowest),
+        step);
+  }
   llvm::Value *runs = e.CreateICmp(less, start, stop);
 
   // The counter is complete before the body is written, so its trailing zeros are known there.
@@ -52,9 +65,11 @@ static void emitFor(Emitter &e, scf::ForOp op) {
   e.SetInsertPoint(head);
   Elements phis = emptyPhis(e, start), carried = emptyPhis(e, initial);
   e.SetInsertPoint(latch);
-  llvm::Value *continues = e.CreateICmp(less, phis[0], last);
+  llvm::Value *next = e.CreateAdd(phis[0], step);
+  llvm::Value *continues =
+      isCounted ? e.CreateICmpNE(next, limit) : e.CreateICmp(less, phis[0], limit);
   addInputs(phis, start, before);
-  addInputs(phis, e.CreateAdd(phis[0], step), latch);
+  addInputs(phis, next, latch);
   llvm::Instruction *backEdge = e.CreateCondBr(continues, head, after);
   if (auto factor = op->getAttrOfType<IntegerAttr>(attr::kUnroll); factor && factor.getInt() == 1)
     forbidUnrolling(e, backEdge);

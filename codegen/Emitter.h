@@ -121,10 +121,9 @@ public:
 
   //===-- The entry (Entry.cpp) ---------------------------------------------------------------===//
 
-  /// Gives the entry an LLVM attribute, such as "nvvm.minctasm".
-  void setEntryAttribute(llvm::StringRef name, std::string value) {
-    entryAttributes[name.str()] = std::move(value);
-  }
+  /// The most registers that a thread can start with, for the block's size and any limit.
+  unsigned registersAtLaunch() const;
+  void limitRegisters(unsigned count) { registerLimit = count; }
 
   /// The value of a parameter that the host computes: an i64 for an integer or a reciprocal, a
   /// global pointer for scratch memory, and the generic address of a tensor map.
@@ -251,8 +250,8 @@ private:
   llvm::Function *body = nullptr;
   llvm::SmallVector<llvm::Instruction *> parameters; ///< Stand-ins for the entry's.
   Elements derivedValues;
-  std::map<std::string, std::string> entryAttributes;
-  mlir::Operation *current = nullptr; ///< The op whose rule is running.
+  unsigned registerLimit = kernelOptions.maxRegisters; ///< Zero for none.
+  mlir::Operation *current = nullptr;                  ///< The op whose rule is running.
 
   llvm::DenseMap<mlir::Type, std::unique_ptr<Shape>> shapes;
   llvm::DenseMap<mlir::Value, std::unique_ptr<Definition>> definitions;

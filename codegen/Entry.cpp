@@ -40,6 +40,7 @@ static KernelInfo describe(ModuleOp module) {
   info.entry = entryNameFor(info.sourceName);
   info.sharedBytes = number(attr::kSharedBytes, 0);
   info.clusterSize = number(attr::kClusterSize, 1);
+  info.programsPerBlock = number(attr::kProgramsPerBlock, 1);
   if (auto mode = module->getAttrOfType<StringAttr>(attr::kGridMode))
     info.gridMode = mode == "persistent" ? GridMode::Persistent : GridMode::Flat;
   else if (KernelOptions::of(module).flatGrid)
@@ -66,6 +67,12 @@ static bool isSame(const DerivedParam &a, const DerivedParam &b) {
                     p.map.extents, p.map.strideBytes, p.map.box);
   };
   return a.kind != DerivedParam::Kind::Scratch && fields(a) == fields(b);
+}
+
+unsigned Emitter::registersAtLaunch() const {
+  constexpr unsigned kOfMultiprocessor = 65536, kOfThread = 255;
+  return std::min(kOfMultiprocessor / kernelInfo.threads,
+                  registerLimit ? registerLimit : kOfThread);
 }
 
 llvm::Value *Emitter::newParameter(llvm::Type *type) {
@@ -160,12 +167,10 @@ llvm::Function *Emitter::finishEntry() {
   entry->setConvergent();
   entry->setDoesNotThrow();
   entry->addFnAttr("nvvm.reqntid", llvm::utostr(kernelInfo.threads));
-  if (kernelOptions.maxRegisters)
-    entry->addFnAttr("nvvm.maxnreg", llvm::utostr(kernelOptions.maxRegisters));
+  if (registerLimit)
+    entry->addFnAttr("nvvm.maxnreg", llvm::utostr(registerLimit));
   if (kernelInfo.clusterSize > 1)
     entry->addFnAttr("nvvm.cluster_dim", llvm::utostr(kernelInfo.clusterSize) + ",1,1");
-  for (const auto &[name, value] : entryAttributes)
-    entry->addFnAttr(name, value);
   lines->finish(*entry);
   return entry;
 }

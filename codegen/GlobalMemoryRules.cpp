@@ -39,10 +39,6 @@ public:
         eviction(op.getEviction()) {}
 
   void emitAll();
-  void emitGroupOf(unsigned reg) {
-    addGroup(width.groupOf(reg, width.elements));
-    flush();
-  }
 
 private:
   /// Accesses the groups that have been added.
@@ -142,6 +138,16 @@ void Transfer::addGroup(ArrayRef<unsigned> registers) {
   groups.push_back(std::move(group));
 }
 
+/// `.nc` lets ptxas move a load past stores and barriers. It moves it down as readily as up, to
+/// save registers, and a thread then waits for its loads one at a time. So only a load that has
+/// something above it to pass gets that freedom, and none that a pipeline has placed.
+static bool gainsByMoving(tile::LoadOp load) {
+  if (llvm::any_of(load->getUsers(), llvm::IsaPred<scf::YieldOp>))
+    return false;
+  return llvm::any_of(llvm::make_range(load->getBlock()->begin(), load->getIterator()),
+                      llvm::IsaPred<tile::StoreOp, tile::ReduceOp, tile::ScanOp>);
+}
+
 /// Such as `ld.global.nc.v4.b32`.
 std::string Transfer::instruction(llvm::Value *address, unsigned count) const {
   using tile::Cache;
@@ -156,7 +162,7 @@ std::string Transfer::instruction(llvm::Value *address, unsigned count) const {
                          : llvm::is_contained({Cache::WB, Cache::CG, Cache::CS, Cache::WT}, cache);
     if (hasCache)
       text += "." + stringifyCache(cache).str();
-    if (load && load.getReadOnly() && cache != Cache::CV)
+    if (load && load.getReadOnly() && cache != Cache::CV && gainsByMoving(load))
       text += ".nc";
     // PTX takes one hint or the other.
     if (!hasCache && eviction != tile::Eviction::Normal)
@@ -184,10 +190,6 @@ Elements Transfer::access(llvm::Value *address, llvm::Value *predicate,
   auto [base, offset] = e.splitAddress(address);
   std::string name = instruction(base, elements.size());
   Elements units = toUnits(elements);
-  if (op->hasAttr(kPrefetch)) {
-    e.ptxIf(predicate, "prefetch.global.L2 [$0+" + Twine(offset) + "];", base);
-    return units;
-  }
   auto listFrom = [&](unsigned first) {
     return units.size() > 1 ? Emitter::operandList(first, units.size()) : "$" + llvm::utostr(first);
   };
@@ -251,22 +253,34 @@ void Transfer::flush() {
 void Transfer::emitAll() {
   for (unsigned reg : e.liveRegisters(pointers)) {
     SmallVector<unsigned, 16> registers = width.groupOf(reg, width.elements);
-    if (registers[0] == reg)
+    if (registers[0] == reg && !(reg & width.repeating))
       addGroup(registers);
     // Without a branch to share, a group goes as soon as its operands are computed.
     if (width.isUniform())
       flush();
   }
   flush();
+  for (unsigned reg : e.liveRegisters(pointers))
+    if (reg & width.repeating)
+      e.define(op->getResult(0), reg, e.element(op->getResult(0), reg & ~width.repeating));
+}
+
+static void emitPrefetch(Emitter &e, tile::PrefetchOp op) {
+  const Layout &layout = e.layout(op.getPtr());
+  for (unsigned reg : e.liveRegisters(op.getPtr())) {
+    if (layout.space().coordinate(layout.registers()(reg), op.getAxis()) % op.getStep())
+      continue;
+    llvm::Value *asks = e.both(e.isOwner(layout), e.isReal(layout, reg));
+    auto [base, offset] = e.splitAddress(e.element(op.getPtr(), reg));
+    e.ptxIf(op.getMask() ? e.both(asks, e.element(op.getMask(), reg)) : asks,
+            "prefetch.global.L2 [$0+" + Twine(offset) + "];", base);
+  }
 }
 
 void despina::addGlobalMemoryRules(Rules &rules) {
+  rules.add<tile::PrefetchOp>(emitPrefetch);
   rules.add<tile::LoadOp>(
       [](Emitter &e, tile::LoadOp op) { Transfer(e, op, op.getOther()).emitAll(); });
-  rules.addPerElement<tile::LoadOp>([](Emitter &e, tile::LoadOp op, unsigned reg) {
-    Transfer(e, op, op.getOther()).emitGroupOf(reg);
-    return nullptr;
-  });
   rules.add<tile::StoreOp>(
       [](Emitter &e, tile::StoreOp op) { Transfer(e, op, op.getValue()).emitAll(); });
 }

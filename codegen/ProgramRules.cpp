@@ -75,6 +75,9 @@ void despina::addProgramRules(Rules &rules) {
   rules.add<tile::BlockIdOp>([](Emitter &e, tile::BlockIdOp op) { e.define(op, blockId(e, 0)); });
   rules.add<tile::NumBlocksOp>(
       [](Emitter &e, tile::NumBlocksOp op) { e.define(op, numBlocks(e, 0)); });
+  rules.add<tile::BeginProgramOp>([](Emitter &e, tile::BeginProgramOp op) {
+    e.ptxIf(nullptr, "// despina.program $0, $1, $2;", e.flatten(op.getOperands()));
+  });
   rules.add<tile::BarrierOp>([](Emitter &e, tile::BarrierOp) { e.barrier(); });
   rules.add<tile::ScratchOp>(emitScratch);
   rules.add<tile::RequireOp>(emitRequire);

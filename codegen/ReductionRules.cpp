@@ -22,7 +22,7 @@ class Reduction {
 public:
   Reduction(Emitter &e, tile::ReduceOp op)
       : e(e), op(op), layout(e.layout(op->getOperand(0))), combiner(e, op), plan(exchangeOf(op)),
-        laneBits(threadBitsOf(layout, layout.space().mask(op.getAxis())) % kWarpSize) {}
+        laneBits(layout.threadBitsOf(layout.space().mask(op.getAxis())) % kWarpSize) {}
 
   void emit();
 
@@ -31,7 +31,8 @@ private:
   void combineRegisters();
   bool canUseRedux() const;
   llvm::Value *redux(Operation *step, llvm::Value *value);
-  Partial combineLanes(Partial partial, uint32_t bits);
+  /// Unless `forAll`, only the lanes in which these bits are zero are sure of the same result.
+  Partial combineLanes(Partial partial, uint32_t bits, bool forAll = true);
   uint32_t chooseSharingLanes() const;
   void shareRows(unsigned laneBit);
   void gatherRows(uint32_t sharing);
@@ -113,11 +114,11 @@ llvm::Value *Reduction::redux(Operation *step, llvm::Value *value) {
   return e.CreateBitCast(flip(e.CreateSub(reduce(key), shift)), e.getFloatTy());
 }
 
-Partial Reduction::combineLanes(Partial partial, uint32_t bits) {
+Partial Reduction::combineLanes(Partial partial, uint32_t bits, bool forAll) {
   for (; bits; bits &= bits - 1) {
     unsigned bit = bits & -bits;
     partial = combiner.combineCopies(partial, combiner.shuffleXor(partial, bit),
-                                     e.threadBitsAreZero(bit));
+                                     forAll ? e.threadBitsAreZero(bit) : e.getTrue());
   }
   return partial;
 }
@@ -174,9 +175,10 @@ void Reduction::combineWarps(uint32_t sharing) {
     tables.write(row, n << std::popcount(sharing), share, writes);
   e.barrier();
 
-  // Each thread reads every warp's result, unless they are so many that lanes had better help.
+  // Each thread reads every warp's result, unless they are so many, or so dear to combine, that
+  // lanes had better help.
   uint32_t helpers = 0;
-  if (unsigned runs = plan.warps() / tables.run(); runs > 2)
+  if (unsigned runs = plan.warps() / tables.run(); runs > (combiner.knownOps().empty() ? 1 : 2))
     helpers = LinearMap::onto(~plan.columnBits % kWarpSize)(runs - 1);
   unsigned count = plan.warps() >> std::popcount(helpers);
   llvm::Value *first =
@@ -199,7 +201,7 @@ void Reduction::emit() {
     for (uint32_t bits = sharing; bits; bits &= bits - 1)
       shareRows(bits & -bits);
     for (Partial &row : rows)
-      row = combineLanes(row, laneBits & ~sharing);
+      row = combineLanes(row, laneBits & ~sharing, /*forAll=*/!plan.warpBits);
   }
 
   if (plan.warpBits)

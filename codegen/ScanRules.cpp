@@ -26,8 +26,9 @@ private:
   /// For each item, all that comes before it.
   Items prefixes(ArrayRef<ScanLevel> levels, const Items &items);
   Items acrossRegisters(ArrayRef<ScanLevel> levels, const Items &items);
-  /// These two turn each item into its group's total, and return what is before it in the group.
+  /// These turn each item into its group's total, and return what is before it in the group.
   Items acrossLanes(const ScanLevel &level, Items &items);
+  Items acrossLanesByHalves(const ScanLevel &level, Items &items);
   Items acrossWarps(const ScanLevel &level, Items &items);
 
   Emitter &e;
@@ -57,12 +58,46 @@ Items Scan::acrossRegisters(ArrayRef<ScanLevel> levels, const Items &items) {
   return before;
 }
 
+/// At each step, the later half of a group takes in the total that ends the earlier half. That is
+/// one combination where a butterfly has two, for two more shuffles at the end.
+Items Scan::acrossLanesByHalves(const ScanLevel &level, Items &items) {
+  LinearMap laneAt; // From a position in the scan's order, but for `flip`.
+  for (uint32_t bits = level.bits; bits; bits &= bits - 1)
+    laneAt.append(layout.threadBitsOf(bits & -bits));
+  uint32_t all = laneAt.support(), flip = op.getReverse() ? all : 0;
+  LinearMap positionOf;
+  for (unsigned bit = 1; bit < kWarpSize; bit *= 2)
+    positionOf.append(laneAt.preimage(bit).value_or(0));
+  llvm::Value *lane = e.CreateXor(e.laneId(), flip), *position = e.apply(positionOf, lane);
+  auto from = [&](const Partial &partial, uint32_t cleared, llvm::Value *set) {
+    llvm::Value *source = e.CreateXor(e.CreateOr(e.CreateAnd(lane, ~cleared), set), flip);
+    return llvm::map_to_vector<3>(partial,
+                                  [&](llvm::Value *x) { return e.shuffleFrom(x, source); });
+  };
+
+  Items before;
+  for (auto &[reg, total] : items) {
+    uint32_t below = 0;
+    for (uint32_t bit : laneAt.bases()) {
+      Partial joined = combiner.combine(from(total, bit, e.getInt32(below)), total);
+      total = combiner.select(e.CreateIsNull(e.CreateAnd(lane, bit)), total, joined);
+      below |= bit;
+    }
+    Partial previous = from(total, all, e.apply(laneAt, e.CreateSub(position, e.getInt32(1))));
+    before[reg] = combiner.select(e.CreateIsNull(position), combiner.nothing(), previous);
+    total = from(total, all, e.getInt32(all));
+  }
+  return before;
+}
+
 Items Scan::acrossLanes(const ScanLevel &level, Items &items) {
+  if (combiner.knownOps().empty() && std::popcount(level.bits) > 1)
+    return acrossLanesByHalves(level, items);
   Items before;
   for (auto &[reg, total] : items) {
     Partial prefix = combiner.nothing();
     for (uint32_t bits = level.bits; bits; bits &= bits - 1) {
-      uint32_t laneBit = threadBitsOf(layout, bits & -bits);
+      uint32_t laneBit = layout.threadBitsOf(bits & -bits);
       llvm::Value *isEarlier = e.threadBitsAreZero(laneBit);
       if (op.getReverse())
         isEarlier = e.CreateNot(isEarlier);
@@ -87,7 +122,7 @@ Items Scan::acrossWarps(const ScanLevel &level, Items &items) {
   // The tables are in the order of the warps' numbers, which need not be that of the coordinate.
   LinearMap numberAt;
   for (uint32_t bits = level.bits; bits; bits &= bits - 1)
-    numberAt.append(gatherBits(plan.warpBits)(threadBitsOf(layout, bits & -bits)));
+    numberAt.append(gatherBits(plan.warpBits)(layout.threadBitsOf(bits & -bits)));
 
   Items before;
   unsigned number = 0;

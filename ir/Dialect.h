@@ -46,6 +46,15 @@ unsigned elementBytes(mlir::Type type);
 /// all of the op's tiles share a shape and a layout. Operands may also be scalars.
 bool isElementwise(mlir::Operation *op);
 
+/// Whether an op, or one inside it, is of any of these kinds.
+template <typename... Ops>
+bool holds(mlir::Operation *scope) {
+  auto check = [](mlir::Operation *op) {
+    return mlir::WalkResult(llvm::failure(llvm::isa<Ops...>(op)));
+  };
+  return scope->walk(check).wasInterrupted();
+}
+
 /// The one function of a kernel's module.
 mlir::func::FuncOp kernelOf(mlir::ModuleOp module);
 

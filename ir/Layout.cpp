@@ -88,14 +88,6 @@ LinearMap Layout::threads() const {
   return map;
 }
 
-unsigned Layout::registerOf(uint32_t index) const {
-  unsigned reg = 0;
-  for (auto [bit, image] : llvm::enumerate(registerMap.bases()))
-    if (index & image)
-      reg |= 1u << bit;
-  return reg;
-}
-
 bool Layout::isFull(unsigned reg) const {
   return indices.contains(registerMap(reg) | laneMap.support() | warpMap.support());
 }

@@ -85,7 +85,9 @@ public:
 
   unsigned numRegisters() const { return 1u << registerMap.inputBits(); }
   /// The register that holds an index, in the threads that hold it at all.
-  unsigned registerOf(uint32_t index) const;
+  unsigned registerOf(uint32_t index) const { return registerMap.inputsTouching(index); }
+  /// The bits of the thread's number that select any of some bits of the index.
+  uint32_t threadBitsOf(uint32_t indexBits) const { return threads().inputsTouching(indexBits); }
   /// Whether a register holds padding in every thread, so that it need not exist.
   bool isDead(unsigned reg) const { return !indices.contains(registerMap(reg)); }
   /// Whether a register holds an element, and not padding, in every thread.

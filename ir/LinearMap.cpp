@@ -1,5 +1,7 @@
 #include "ir/LinearMap.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include "llvm/ADT/STLExtras.h"
 
 #include <array>
@@ -58,12 +60,16 @@ uint32_t LinearMap::support() const {
   return bits;
 }
 
-uint32_t LinearMap::ignoredBits() const {
+uint32_t LinearMap::inputsTouching(uint32_t outputs) const {
   uint32_t bits = 0;
   for (auto [bit, image] : llvm::enumerate(images))
-    if (!image)
+    if (image & outputs)
       bits |= 1u << bit;
   return bits;
+}
+
+uint32_t LinearMap::ignoredBits() const {
+  return llvm::maskTrailingOnes<uint32_t>(inputBits()) & ~inputsTouching(~0u);
 }
 
 unsigned LinearMap::rank() const {

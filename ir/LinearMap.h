@@ -30,6 +30,8 @@ public:
 
   /// The output bits that some input sets.
   uint32_t support() const;
+  /// The input bits whose images have any of these output bits.
+  uint32_t inputsTouching(uint32_t outputs) const;
   /// The input bits that are sent to zero.
   uint32_t ignoredBits() const;
   /// The dimension of the image.

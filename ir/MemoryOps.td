@@ -44,15 +44,26 @@ def Tile_LoadOp : Tile_Op<"load", [
   let summary = "Reads global memory";
   let description = [{
     Where the mask is false the result is `other`, or zero. `read_only` says that nothing in the
-    launch writes the array.
+    launch writes the array. Elements whose flat indices differ only in the bits of `repeats` have
+    the same pointer, mask and `other`.
 
         %x = tile.load %p if %live else %fill : tensor<128x!tile.ptr<f32>>
   }];
   let arguments = !con(
     (ins Tile_Pointers:$ptr, Optional<Tile_Mask>:$mask, Optional<Tile_Value>:$other),
-    Tile_CacheHints, (ins UnitAttr:$is_volatile, UnitAttr:$read_only), Tile_AccessFacts);
+    Tile_CacheHints, (ins UnitAttr:$is_volatile, UnitAttr:$read_only), Tile_AccessFacts,
+    (ins DefaultValuedAttr<I32Attr, "0">:$repeats));
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "$ptr (`if` $mask^)? (`else` $other^)? attr-dict `:` type($ptr)";
+}
+
+def Tile_PrefetchOp : Tile_Op<"prefetch", [
+    MemoryEffects<[MemWrite<DefaultResource>]>, Tile_MaskedLike<"ptr">]> {
+  let summary = "Asks the L2 cache for the line at every `step`-th pointer along `axis`";
+  let description = [{ `tile.prefetch %p if %live axis 0 by 32 : tensor<128x!tile.ptr<f32>>` }];
+  let arguments = (ins Tile_Pointers:$ptr, Optional<Tile_Mask>:$mask, I32Attr:$axis,
+                       ConfinedAttr<I32Attr, [IntPositive]>:$step);
+  let assemblyFormat = "$ptr (`if` $mask^)? `axis` $axis `by` $step attr-dict `:` type($ptr)";
 }
 
 def Tile_StoreOp : Tile_Op<"store", [Tile_PointsTo<"value">, Tile_MaskedLike<"ptr">]> {

@@ -31,6 +31,43 @@ unsigned Target::maxSharedBytes() const {
   return (isHopper() ? 227 : capability == 80 ? 163 : 99) * 1024;
 }
 
+static constexpr StringLiteral kCrowdingNames[] = {"alone", "sparse", "ordinary", "crowded"};
+
+Crowding despina::crowdingOf(uint64_t programs, unsigned numWarps, unsigned multiprocessors) {
+  constexpr uint64_t kCrowd = 64;
+  uint64_t each = llvm::divideCeil(programs, multiprocessors);
+  if (each <= 1)
+    return Crowding::Alone;
+  if (each <= kSparseWarps / numWarps)
+    return Crowding::Sparse;
+  // A block that runs several programs numbers them in 32 bits.
+  return each >= kCrowd && programs <= INT32_MAX ? Crowding::Crowded : Crowding::Ordinary;
+}
+
+std::optional<Crowding> despina::parseCrowding(StringRef name) {
+  for (auto [number, known] : llvm::enumerate(kCrowdingNames))
+    if (name == known)
+      return Crowding(number);
+  return std::nullopt;
+}
+
+static Operation *moduleAround(Operation *op) {
+  return isa<ModuleOp>(op) ? op : op->getParentOfType<ModuleOp>();
+}
+
+bool despina::isAtMost(Crowding limit, Operation *op) {
+  Operation *module = moduleAround(op);
+  auto asked = module->getAttrOfType<IntegerAttr>(attr::kCrowdingQuestions);
+  module->setAttr(attr::kCrowdingQuestions, Builder(module).getI32IntegerAttr(
+                                                (asked ? asked.getInt() : 0) | 1 << int(limit)));
+  return KernelOptions::of(module).crowding <= limit;
+}
+
+bool despina::answerAlike(Crowding a, Crowding b, unsigned questions) {
+  // The limits that lie between them are those from the lesser up to, but not with, the greater.
+  return !(questions & (((1u << int(a)) - 1) ^ ((1u << int(b)) - 1)));
+}
+
 bool KernelOptions::isEnabled(StringRef pass) const { return !llvm::is_contained(disabled, pass); }
 
 static constexpr std::pair<StringLiteral, unsigned KernelOptions::*> kNumbers[] = {
@@ -45,15 +82,16 @@ static constexpr std::pair<StringLiteral, bool KernelOptions::*> kFlags[] = {
     {"tile.debug", &KernelOptions::debug},
     {"tile.wide_offsets", &KernelOptions::wideOffsets},
     {"tile.flat_grid", &KernelOptions::flatGrid},
-    {"tile.single_wave", &KernelOptions::singleWave},
     {"tile.speculate", &KernelOptions::speculate},
 };
 
 KernelOptions KernelOptions::of(Operation *op) {
-  Operation *module = isa<ModuleOp>(op) ? op : op->getParentOfType<ModuleOp>();
+  Operation *module = moduleAround(op);
   KernelOptions options;
   if (auto name = module->getAttrOfType<StringAttr>("tile.target"))
     options.target = Target::parse(name).value_or(options.target);
+  if (auto name = module->getAttrOfType<StringAttr>("tile.crowding"))
+    options.crowding = parseCrowding(name).value_or(options.crowding);
   for (auto [name, field] : kNumbers)
     if (auto number = module->getAttrOfType<IntegerAttr>(name))
       options.*field = number.getInt();
@@ -73,6 +111,8 @@ void KernelOptions::attachTo(ModuleOp module) const {
     differs ? module->setAttr(name, value) : (void)module->removeAttr(name);
   };
   state("tile.target", true, builder.getStringAttr(target.name()));
+  state("tile.crowding", crowding != defaults.crowding,
+        builder.getStringAttr(kCrowdingNames[int(crowding)]));
   for (auto [name, field] : kNumbers)
     state(name, this->*field != defaults.*field, builder.getI64IntegerAttr(this->*field));
   for (auto [name, field] : kFlags)

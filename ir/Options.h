@@ -31,6 +31,27 @@ struct Target {
   bool operator==(const Target &) const = default;
 };
 
+/// How a launch's programs fill the GPU. Code for any of these gives the same bits on any grid.
+enum class Crowding : uint8_t {
+  Alone,    ///< Each has a multiprocessor to itself.
+  Sparse,   ///< All run at once, on at most `kSparseWarps` of each multiprocessor.
+  Ordinary, ///< Also for a grid that is not known.
+  Crowded,  ///< Each multiprocessor has dozens to run.
+};
+
+/// On an H100, deep pipelines gained up to here, and lost up to 6% at 32.
+constexpr unsigned kSparseWarps = 24;
+
+Crowding crowdingOf(uint64_t programs, unsigned numWarps, unsigned multiprocessors);
+/// From "alone", "sparse", "ordinary" or "crowded".
+std::optional<Crowding> parseCrowding(llvm::StringRef name);
+
+/// Whether the kernel around an op is for a launch no more crowded than `limit`. The module records
+/// the question, and launches that answer any differently get code of their own. So ask it last.
+bool isAtMost(Crowding limit, mlir::Operation *op);
+/// Whether two launches answer alike the `questions` that a module has recorded.
+bool answerAlike(Crowding a, Crowding b, unsigned questions);
+
 struct KernelOptions {
   Target target;
   unsigned numWarps = 4; ///< That hold tiles: a power of two, up to 32.
@@ -41,8 +62,9 @@ struct KernelOptions {
   bool debug = false;       ///< Whether the GPU checks device assertions.
   bool wideOffsets = false; ///< Whether some array has more than 2^31 elements.
   bool flatGrid = false;    ///< Whether the grid is too large for the hardware's y or z axis.
-  bool singleWave = false;  ///< Whether the GPU has a multiprocessor for every program.
   bool speculate = true;    ///< Whether the kernel may make requirements of its launch.
+  /// Passes ask about it through `isAtMost`.
+  Crowding crowding = Crowding::Ordinary;
   /// Optional passes to leave out, by the names that despina-opt gives them.
   std::vector<std::string> disabled;
 
@@ -82,6 +104,10 @@ constexpr llvm::StringLiteral kSharedOffset = "tile.shared_offset";
 constexpr llvm::StringLiteral kSharedBytes = "tile.shared_bytes";
 /// String, on the module: "flat" or "persistent", unless blocks and programs are the same.
 constexpr llvm::StringLiteral kGridMode = "tile.grid_mode";
+/// Integer, on the module: the programs that each block of a flat grid runs side by side.
+constexpr llvm::StringLiteral kProgramsPerBlock = "tile.programs_per_block";
+/// Integer, on the module: a bit for each limit that `isAtMost` has been asked about.
+constexpr llvm::StringLiteral kCrowdingQuestions = "tile.crowding_questions";
 /// Integer, on the module: the number of blocks in a cluster.
 constexpr llvm::StringLiteral kClusterSize = "tile.cluster_size";
 

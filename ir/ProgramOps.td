@@ -28,6 +28,12 @@ def Tile_NumBlocksOp : Tile_Op<"num_blocks", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Tile_BeginProgramOp : Tile_Op<"begin_program", [MemoryEffects<[MemWrite<DefaultResource>]>]> {
+  let summary = "Tells the simulator which program a persistent block now runs, for its messages";
+  let arguments = (ins I32:$x, I32:$y, I32:$z);
+  let assemblyFormat = "$x `,` $y `,` $z attr-dict";
+}
+
 def Tile_RequireOp : Tile_Op<"require", [MemoryEffects<[MemWrite<DefaultResource>]>]> {
   let summary = "The kernel is only for launches in which this launch invariant is at least zero";
   let description = [{

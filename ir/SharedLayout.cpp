@@ -100,7 +100,7 @@ unsigned SharedLayout::alignment() const {
   std::optional<Panels> panels = findPanels(*this, [&](const SharedLayout &other) {
     return std::ranges::is_permutation(map.bases(), other.map.bases());
   });
-  if (!panels)
+  if (!panels || indices.rank() < 2)
     return kVectorBytes;
   return panels->swizzleBytes > kVectorBytes ? 8 * kBankLineBytes : kBankLineBytes;
 }

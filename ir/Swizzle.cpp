@@ -62,7 +62,11 @@ public:
       SharedLayout layout = around(chunk);
       unsigned cost = 0;
       for (const Side &side : sides)
-        cost += costTo(side, layout);
+        cost += 2 * costTo(side, layout);
+      // Of equals, the one whose writer stores each vector as it came. `stmatrix` takes words from
+      // several loads, so it waits for them all, and must first move them side by side.
+      cost += AccessForm::widest(sides[0].layout, layout, sides[0].matrices).kind !=
+              AccessForm::Kind::Vector;
       if (cost < least)
         std::tie(best, least) = std::pair(layout, cost);
     }

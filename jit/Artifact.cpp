@@ -13,11 +13,12 @@ void forEachField(T &value, Visit &visit) {
   using Plain = std::remove_const_t<T>;
   auto all = [&](auto &...fields) { (visit(fields), ...); };
   if constexpr (std::is_same_v<Plain, Artifact>) {
-    auto &[ptx, info] = value;
-    all(ptx, info);
+    auto &[ptx, info, questions] = value;
+    all(ptx, info, questions);
   } else if constexpr (std::is_same_v<Plain, KernelInfo>) {
-    auto &[entry, name, threads, shared, cluster, grid, arguments, derived, requirements] = value;
-    all(entry, name, threads, shared, cluster, grid, arguments, derived, requirements);
+    auto &[entry, name, threads, shared, cluster, grid, programs, arguments, derived,
+           requirements] = value;
+    all(entry, name, threads, shared, cluster, grid, programs, arguments, derived, requirements);
   } else if constexpr (std::is_same_v<Plain, ArgumentInfo>) {
     auto &[name, bytes, isPointer, elementBytes, isWritten] = value;
     all(name, bytes, isPointer, elementBytes, isWritten);

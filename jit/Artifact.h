@@ -13,6 +13,8 @@ namespace despina {
 struct Artifact {
   std::string ptx;
   KernelInfo info;
+  /// What the passes asked about the launch's crowding: see `answerAlike` in ir/Options.h.
+  unsigned crowdingQuestions = 0;
 };
 
 /// The bytes are read back only by the build of the compiler that wrote them, which is part of

@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/SmallVector.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <optional>
 
@@ -74,6 +75,8 @@ struct Call {
   std::array<uint64_t, 3> grid = {1, 1, 1};
   int gpu = simulator;
   Stream stream = nullptr;
+
+  uint64_t programs() const { return llvm::SaturatingMultiply(grid[0] * grid[1], grid[2]); }
 };
 
 /// A launch that cannot be made with the arguments, options or settings that it was given.

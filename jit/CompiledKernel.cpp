@@ -71,10 +71,6 @@ Error encodeCached(Device &device, const TensorMapShape &shape, TensorMap &map) 
   return Error::success();
 }
 
-uint64_t programCount(const Call &call) {
-  return SaturatingMultiply(call.grid[0] * call.grid[1], call.grid[2]);
-}
-
 } // namespace
 
 int64_t evaluate(const HostExpr &expr, const Call &call) {
@@ -108,7 +104,7 @@ bool CompiledKernel::accepts(const Call &call) const {
   const KernelInfo &info = artifact.info;
   if (info.gridMode == GridMode::Persistent) {
     // A block steps past the last program before it stops, and must not overflow there.
-    if (programCount(call) > uint64_t{INT32_MAX} - loaded->resources().residentBlocks)
+    if (call.programs() > uint64_t{INT32_MAX} - loaded->resources().residentBlocks)
       return false;
   } else if (physicalGrid(call)[0] % info.clusterSize != 0) {
     return false;
@@ -125,7 +121,7 @@ std::array<unsigned, 3> CompiledKernel::physicalGrid(const Call &call) const {
   if (info.gridMode == GridMode::Direct)
     return {static_cast<unsigned>(call.grid[0]), static_cast<unsigned>(call.grid[1]),
             static_cast<unsigned>(call.grid[2])};
-  uint64_t blocks = programCount(call);
+  uint64_t blocks = divideCeil(call.programs(), info.programsPerBlock);
   if (info.gridMode == GridMode::Persistent)
     blocks =
         std::min<uint64_t>(alignTo(blocks, info.clusterSize), loaded->resources().residentBlocks);
@@ -133,23 +129,23 @@ std::array<unsigned, 3> CompiledKernel::physicalGrid(const Call &call) const {
 }
 
 Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulation) const {
-  if (programCount(call) == 0)
+  if (call.programs() == 0)
     return Error::success();
   const KernelInfo &info = artifact.info;
-  if (programCount(call) > INT32_MAX && info.gridMode != GridMode::Direct)
+  if (call.programs() > INT32_MAX && info.gridMode != GridMode::Direct)
     return make_error<UsageError>("the grid of " + info.sourceName + " has " +
-                                  Twine(programCount(call)) +
+                                  Twine(call.programs()) +
                                   " programs; with a second or third extent above 65535, the most "
                                   "is 2147483647");
   if (unsigned resident = loaded->resources().residentBlocks;
-      call.options.cooperative && call.gpu != Call::simulator && programCount(call) > resident)
+      call.options.cooperative && call.gpu != Call::simulator && call.programs() > resident)
     return make_error<UsageError>("the cooperative grid of " + info.sourceName + " has " +
-                                  Twine(programCount(call)) + " programs, but only " +
+                                  Twine(call.programs()) + " programs, but only " +
                                   Twine(resident) + " can run at once");
   Launch launch{.blocks = physicalGrid(call), .stream = call.stream};
   // A sample is made of whole blocks, so each should run only one program.
   if (simulation.sample && info.gridMode == GridMode::Persistent)
-    launch.blocks[0] = alignTo(programCount(call), info.clusterSize);
+    launch.blocks[0] = alignTo(call.programs(), info.clusterSize);
 
   SmallVector<void *, 32> parameters;
   for (const CallArgument &argument : call.arguments)

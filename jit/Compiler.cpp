@@ -8,6 +8,7 @@
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/BuryPointer.h"
 
 using namespace mlir;
 using llvm::Error;
@@ -76,8 +77,8 @@ Error Compilation::guarded(function_ref<Error()> work) {
   if (outcome)
     return std::move(*outcome);
   // The IR may be in any state, so it is not even destroyed.
-  module.release();
-  std::ignore = context.release();
+  llvm::BuryPointer(module.release().getOperation());
+  llvm::BuryPointer(std::move(context));
   return llvm::make_error<InternalError>(crash.value_or(""), translated.text);
 }
 
@@ -166,7 +167,8 @@ Expected<Artifact> Compilation::lower(Stages *stages) {
       return failure();
     if (stages)
       stages->llvm = std::move(code->llvm);
-    artifact = {std::move(code->ptx), std::move(code->info)};
+    auto asked = (*module)->getAttrOfType<IntegerAttr>(attr::kCrowdingQuestions);
+    artifact = {std::move(code->ptx), std::move(code->info), asked ? unsigned(asked.getInt()) : 0};
     return success();
   };
   auto attempt = [&]() -> Error {

@@ -109,13 +109,18 @@ std::shared_ptr<const CompiledKernel> Kernel::Family::choose(const Call &call,
       call.arguments, members.empty() ? ArrayRef<ArgumentInfo>()
                                       : ArrayRef(members.front().second->artifact.info.arguments));
   choice.flatGrid = std::max(call.grid[1], call.grid[2]) > maxHardwareExtent;
-  choice.singleWave =
-      singleWavePrograms &&
-      llvm::all_of(call.grid, [&](uint64_t extent) { return extent <= singleWavePrograms; }) &&
-      call.grid[0] * call.grid[1] * call.grid[2] <= singleWavePrograms;
+  // The simulator could not tell apart programs that share a thread, nor find their races.
+  Crowding most = call.gpu == Call::simulator ? Crowding::Ordinary : Crowding::Crowded;
+  choice.crowding = statedCrowding.value_or(
+      std::min(crowdingOf(call.programs(), call.options.numWarps, multiprocessors), most));
   for (bool speculate : {true, false}) {
     choice.speculate = speculate;
-    auto member = find_if(members, [&](const auto &member) { return member.first == choice; });
+    auto member = find_if(members, [&](const auto &member) {
+      const auto &[known, code] = member;
+      return known.aliasGroups == choice.aliasGroups && known.flatGrid == choice.flatGrid &&
+             known.speculate == speculate &&
+             answerAlike(known.crowding, choice.crowding, code->artifact.crowdingQuestions);
+    });
     if (member == members.end())
       break;
     if (!speculate || member->second->accepts(call))
@@ -156,7 +161,8 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
   std::scoped_lock turn(family->compiling);
   if (family->members.empty()) {
     std::scoped_lock publishing(mutex);
-    family->singleWavePrograms = destination->device.properties().multiprocessors;
+    family->multiprocessors = destination->device.properties().multiprocessors;
+    family->statedCrowding = settings->crowding;
   }
   while (true) {
     Choice choice;
@@ -164,7 +170,7 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
       return code;
     describeArguments(call.arguments, choice.aliasGroups, parameters);
     options->flatGrid = choice.flatGrid;
-    options->singleWave = choice.singleWave;
+    options->crowding = choice.crowding;
     options->speculate = choice.speculate;
     Compilation compilation(source, settings->verify);
     if (Error error = compilation.translate(parameters, *options))
@@ -178,13 +184,8 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
                                        compilation.program().text);
     // A first member had to take every array as written. Its groups then cover the real ones.
     std::scoped_lock publishing(mutex);
-    if (family->members.empty()) {
+    if (family->members.empty())
       choice.aliasGroups = findAliasGroups(call.arguments, arguments);
-      if ((*code)->artifact.info.threads == options->numWarps * 32) {
-        family->singleWavePrograms = 0;
-        choice.singleWave = false;
-      }
-    }
     family->members.emplace_back(std::move(choice), std::move(*code));
   }
 }

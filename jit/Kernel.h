@@ -30,17 +30,15 @@ private:
   struct Choice {
     AliasGroups aliasGroups;
     bool flatGrid = false;
-    bool singleWave = false;
+    Crowding crowding = Crowding::Ordinary;
     bool speculate = true;
-    bool operator==(const Choice &) const = default;
   };
   /// The code for the calls that share a key.
   struct Family {
     std::vector<std::pair<Choice, std::shared_ptr<const CompiledKernel>>> members;
     std::mutex compiling;
-    /// Grids up to this size get code of their own. Zero unless the kernel has a producer warp,
-    /// which is all that such code changes; until the first member tells, it is taken to have one.
-    uint64_t singleWavePrograms = 0;
+    unsigned multiprocessors = 1;
+    std::optional<Crowding> statedCrowding;
 
     /// Sets `choice` to what `call` needs, and returns that member if there is one.
     std::shared_ptr<const CompiledKernel> choose(const Call &call, Choice &choice) const;

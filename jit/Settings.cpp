@@ -45,6 +45,12 @@ Expected<Settings> Settings::read() {
       return reject("DESPINA_ARCH", name, "sm_80, sm_86, sm_89 or sm_90a");
   }
 
+  if (StringRef name = variable("DESPINA_CROWDING"); !name.empty()) {
+    settings.crowding = parseCrowding(name);
+    if (!settings.crowding)
+      return reject("DESPINA_CROWDING", name, "alone, sparse, ordinary or crowded");
+  }
+
   SmallVector<StringRef> passes;
   SplitString(variable("DESPINA_DISABLE"), passes, ", ");
   for (StringRef pass : passes) {

@@ -16,6 +16,7 @@ struct Settings {
   static void appendTo(llvm::SmallVectorImpl<char> &key);
 
   std::optional<Target> target;      ///< DESPINA_ARCH
+  std::optional<Crowding> crowding;  ///< DESPINA_CROWDING
   std::vector<std::string> disabled; ///< DESPINA_DISABLE
   std::optional<bool> tf32ByDefault; ///< DESPINA_F32_DOT
   bool verify = false;               ///< DESPINA_VERIFY

@@ -15,6 +15,7 @@ namespace despina {
 #define GEN_PASS_DEF_DIVIDEBYINVARIANTS
 #define GEN_PASS_DEF_TILELARGE
 #define GEN_PASS_DEF_ADDWARPS
+#define GEN_PASS_DEF_STREAMLASTREADS
 
 // Dots, pipelines and layouts.
 #define GEN_PASS_DEF_SPLITDOTS
@@ -27,6 +28,7 @@ namespace despina {
 #define GEN_PASS_DEF_DEADCODE
 
 // On tiles with layouts.
+#define GEN_PASS_DEF_PACKPROGRAMS
 #define GEN_PASS_DEF_MERGEREDUCTIONS
 #define GEN_PASS_DEF_PREFETCH
 #define GEN_PASS_DEF_FUSE
@@ -65,6 +67,7 @@ DESPINA_PASS(BoundDivisions)
 DESPINA_PASS(DivideByInvariants)
 DESPINA_PASS(TileLarge)
 DESPINA_PASS(AddWarps)
+DESPINA_PASS(StreamLastReads)
 
 // Dots, pipelines and layouts.
 DESPINA_PASS(SplitDots)
@@ -77,6 +80,7 @@ DESPINA_PASS(TakeTurns)
 DESPINA_PASS(DeadCode)
 
 // On tiles with layouts.
+DESPINA_PASS(PackPrograms)
 DESPINA_PASS(MergeReductions)
 DESPINA_PASS(Prefetch)
 DESPINA_PASS(Fuse)

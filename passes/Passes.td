@@ -138,6 +138,18 @@ def AnalyzeAccesses : TilePass<"analyze-accesses"> {
   }];
 }
 
+def StreamLastReads : TilePass<"stream-last-reads"> {
+  let summary = "Lets the cache drop a row once the last of several loops has read it";
+  let description = [{
+        for j in range(0, n, 1024): top = max(top, load(row + j))
+        for j in range(0, n, 1024): store(out + j, exp(load(row + j) - top))
+
+    The second loop's load and store become `.cs`, so that they do not evict the rows that other
+    programs have yet to read again. Accesses with a hint of the user's keep it. Kernels with dots,
+    arrays that every program reads alike, and accesses narrower than 16 bytes are left alone.
+  }];
+}
+
 def DivideByInvariants : TilePass<"divide-by-invariants"> {
   let summary = "Divides by a launch invariant with a reciprocal that the host computes";
   let description = [{
@@ -272,6 +284,25 @@ def DeadCode : TilePass<"dead-code"> {
 
 //===-- On tiles with layouts -----------------------------------------------------------------===//
 
+def PackPrograms : TilePass<"pack-programs"> {
+  let summary = "Gives each block of a crowded launch several small programs, side by side";
+  let description = [{
+    A GPU starts only so many blocks a microsecond, and a program of a few hundred elements is over
+    by then. So whatever depends on the program's id gains a leading axis:
+
+        x = load(p + pid * 128 + arange(0, 128))        id = 8 * block + arange(0, 8)[:, None]
+        store(q + pid, sum(x))                    =>    x = load(p + id * 128 + ..., id < programs)
+                                                        store(q + id, sum(x, 1), id < programs)
+
+    The axis goes to added warps, up to four, and then to registers. Each program keeps the layouts
+    that it had, so its sums keep their order and its results their bits. A branch that programs
+    may take differently becomes masks and selects.
+
+    It leaves alone programs that differ in a loop's length, wait for each other, or have dots,
+    histograms, printing or assembly.
+  }];
+}
+
 def MergeReductions : TilePass<"merge-reductions"> {
   let summary = "Makes independent reductions across warps share one barrier";
   let description = [{
@@ -316,7 +347,7 @@ def Fuse : TilePass<"fuse"> {
 
     Offsets and masks are always fused, but not into a loop. Other work is put off past loads,
     stores and reductions only if its operands take no more registers than its result, and never
-    past a dot, a loop or a step of a ring. A read-only load of 64 registers or more is fused too.
+    past a dot, a loop or a step of a ring.
   }];
 }
 

@@ -11,10 +11,10 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
   static constexpr StringLiteral kNames[] = {
       "add-warps",
       "advance-pointers",
-
       "bound-divisions",
       "bulk-stores",
       "copy-engine",
+      "deepen-pipelines",
       "divide-by-invariants",
       "fuse",
       "hoist",
@@ -22,6 +22,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "multicast",
       "overlap-dots",
       "overlap-fetches",
+      "pack-programs",
       "park-operands",
       "persist",
       "pipeline-loads",
@@ -29,6 +30,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "rotate-dots",
       "scale-maxima",
       "share-multiprocessors",
+      "stream-last-reads",
       "take-turns",
       "tile-large",
       "unroll",
@@ -62,14 +64,15 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   optional(createHoist());
   always(createCSEPass());
   always(createAnalyzeAccesses());
+  optional(createStreamLastReads());
 
   // Which units compute it, and where its tiles live.
   always(createChooseLayouts());
   always(createDeadCode());
   always(createCSEPass());
   optional(createCopyEngine());
-  if (!options.singleWave)
-    optional(createPersist());
+  optional(createPersist());
+  optional(createPackPrograms());
   optional(createDivideByInvariants());
   always(createSpecializeWarps());
   always(createDeadCode());

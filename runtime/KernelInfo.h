@@ -81,7 +81,7 @@ struct ArgumentInfo {
 /// How the logical grid maps to blocks.
 enum class GridMode : uint8_t {
   Direct,     ///< One block a program, on the same axes.
-  Flat,       ///< One block a program, all along x; the kernel recovers the three ids.
+  Flat,       ///< One block for `programsPerBlock`, all along x; the kernel recovers the three ids.
   Persistent, ///< As many blocks along x as are resident at once, but no more than there are
               ///< programs, rounded up to whole clusters. Each block runs several programs.
 };
@@ -93,6 +93,7 @@ struct KernelInfo {
   unsigned sharedBytes = 0; ///< Dynamic shared memory.
   unsigned clusterSize = 1; ///< Blocks in a cluster, along x; the PTX says it too.
   GridMode gridMode = GridMode::Direct;
+  unsigned programsPerBlock = 1;
   std::vector<ArgumentInfo> arguments;
   std::vector<DerivedParam> derived;
   /// Each must be at least zero, and each tensor map must be valid, for a launch to use this

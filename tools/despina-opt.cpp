@@ -48,7 +48,7 @@ cl::list<std::string> disabled("disable", cl::desc("Passes to leave out"), cl::C
                                ours);
 cl::opt<bool> wideOffsets("wide-offsets", cl::desc("An array is past 2^31 elements"), ours);
 cl::opt<bool> flatGrid("flat-grid", cl::desc("The grid is past the hardware's limits"), ours);
-cl::opt<bool> singleWave("single-wave", cl::desc("Each program has a multiprocessor"), ours);
+cl::opt<std::string> crowding("crowding", cl::desc("alone, sparse, ordinary or crowded"), ours);
 cl::opt<bool> noSpeculation("no-speculation", cl::desc("Require nothing of the launch"), ours);
 cl::opt<bool> tf32("tf32", cl::desc("A float32 dot is tf32 by default"), ours);
 cl::opt<bool> checkAssertions("check-assertions", cl::desc("The GPU checks assertions"), ours);
@@ -66,7 +66,7 @@ KernelOptions applyFlags(KernelOptions options) {
   llvm::append_range(options.disabled, disabled);
   options.wideOffsets |= wideOffsets;
   options.flatGrid |= flatGrid;
-  options.singleWave |= singleWave;
+  options.crowding = parseCrowding(crowding).value_or(options.crowding);
   options.speculate &= !noSpeculation;
   options.tf32ByDefault |= tf32;
   options.debug |= checkAssertions;
@@ -171,6 +171,10 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, "Runs any part of the Despina compiler\n");
 
+  if (!crowding.empty() && !parseCrowding(crowding)) {
+    llvm::errs() << "error: unknown crowding '" << crowding << "'; see --help\n";
+    return 1;
+  }
   if (!arch.empty() && !Target::parse(arch)) {
     llvm::errs() << "error: unknown target '" << arch << "'; see --help\n";
     return 1;

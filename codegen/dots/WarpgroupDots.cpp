@@ -19,11 +19,7 @@ constexpr unsigned kGroupRows = 64;
 
 /// ptxas refuses an instruction that needs more registers than a thread starts with, however many
 /// `setmaxnreg` brings later. The widest takes 128 and a few more.
-unsigned mostColumns(Emitter &e) {
-  bool startsWithFew =
-      e.info().threads > 384 || (e.info().threads == 256 && e.options().numWarps == 4);
-  return startsWithFew ? 128 : 256;
-}
+unsigned mostColumns(Emitter &e) { return e.registersAtLaunch() >= 160 ? 256 : 128; }
 
 /// An operand that the instruction reads from shared memory, through a descriptor.
 class SharedOperand {

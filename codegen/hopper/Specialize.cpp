@@ -29,11 +29,12 @@ struct RegisterShares {
 
 void emitSpecialize(Emitter &e, SpecializeOp op) {
   unsigned groups = e.tileThreads() / kGroupThreads;
-  bool inPairs = groups == 1 && !e.options().singleWave && e.info().sharedBytes <= kHalfSharedBytes;
+  bool inPairs =
+      groups == 1 && e.info().sharedBytes <= kHalfSharedBytes && !isAtMost(Crowding::Alone, op);
   RegisterShares shares(groups, inPairs ? 2 : 1);
   e.info().threads += kGroupThreads;
   if (shares.needsTrading())
-    e.setEntryAttribute("nvvm.maxnreg", std::to_string(shares.atLaunch));
+    e.limitRegisters(shares.atLaunch);
   auto trade = [&](StringRef direction, unsigned count) {
     if (shares.needsTrading())
       e.ptxIf(nullptr, "setmaxnreg." + direction + ".sync.aligned.u32 " + Twine(count) + ";");

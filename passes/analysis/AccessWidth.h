@@ -6,9 +6,6 @@
 
 namespace despina {
 
-/// Unit, on a load whose result is not used: it only brings its data into the L2 cache.
-constexpr llvm::StringLiteral kPrefetch = "tile.prefetch";
-
 struct AccessWidth {
   /// Of a laid-out load, store or atomic, from its address facts.
   explicit AccessWidth(mlir::Operation *op);
@@ -27,6 +24,8 @@ struct AccessWidth {
   unsigned elements = 1;
   /// The size of those, no larger, over which the mask is known not to change.
   unsigned masked = 1;
+  /// The bits of a register's number that make no difference to what a load gives it.
+  unsigned repeating = 0;
 };
 
 } // namespace despina

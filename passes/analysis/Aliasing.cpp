@@ -25,9 +25,7 @@ std::optional<Access> Access::of(Operation *op) {
       .Case([](CopyViewOp op) { return Access{op.getView(), {}, true, false}; })
       .Case([](StoreViewOp op) { return Access{op.getView(), {}, false, true}; })
       .Case([](InlineAsmOp op) {
-        bool isComment = op.getText().starts_with("//") && !op.getText().contains('\n');
-        return op.getIsPure() || isComment ? std::nullopt
-                                           : std::optional(Access{{}, {}, true, true});
+        return op.getIsPure() ? std::nullopt : std::optional(Access{{}, {}, true, true});
       })
       .Default([](Operation *) { return std::nullopt; });
 }

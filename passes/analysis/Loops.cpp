@@ -59,3 +59,18 @@ static bool moveOut(LoopLikeOpInterface loop, Value value, unsigned depth) {
 }
 
 bool despina::moveOutOf(LoopLikeOpInterface loop, Value value) { return moveOut(loop, value, 64); }
+
+bool despina::differsBetweenPrograms(Value value, scf::ForOp loop) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (unsigned next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (isa_and_nonnull<tile::ProgramIdOp, tile::BlockIdOp>(op))
+      return true;
+    if (op)
+      sources.insert_range(op->getOperands());
+    else if (sources[next] == loop.getInductionVar())
+      sources.insert(loop.getLowerBound());
+  }
+  return false;
+}

@@ -13,6 +13,9 @@ mlir::scf::ForOp loopCountedBy(mlir::Value value);
 /// How many trips a loop makes, as an unsigned number of its induction variable's type.
 mlir::Value tripCountOf(mlir::OpBuilder &builder, mlir::scf::ForOp loop);
 
+/// Whether a value of a loop's body follows from a program's id, or from a start that does.
+bool differsBetweenPrograms(mlir::Value value, mlir::scf::ForOp loop);
+
 /// Whether an op has no effect and is defined for all operands: not a division by a variable, not
 /// a gather, and not a promise, which may hold only where it stands.
 bool canRunAnywhere(mlir::Operation *op);

@@ -4,7 +4,6 @@
 #include "ir/Layout.h"
 #include "ir/Options.h"
 #include "passes/Remarks.h"
-#include "passes/analysis/AccessWidth.h"
 #include "passes/shared/Moves.h"
 
 using namespace mlir;
@@ -15,8 +14,6 @@ namespace {
 
 /// The emitter recurses along a chain, so a longer one is cut.
 constexpr unsigned kLongestChain = 96;
-/// A load of fewer registers than this is better started whole, so that its latencies overlap.
-constexpr unsigned kStreamedLoadBytes = 64 * 4;
 
 /// Where a fused op's elements come to be computed.
 struct Demand {
@@ -66,7 +63,7 @@ static bool isPiecewise(Operation *op) {
 /// that pipeline have put it where it overlaps them.
 static bool canBePassed(Operation *op) {
   return isFused(op) || isElementwise(op) || isMove(op) ||
-         isa<LoadOp, StoreOp, ReduceOp, ScanOp>(op);
+         isa<LoadOp, PrefetchOp, StoreOp, ReduceOp, ScanOp>(op);
 }
 
 Demand Fuser::demandOn(Operation *op) const {
@@ -111,15 +108,8 @@ unsigned Fuser::bytesKeptAlive(Operation *op) const {
   return bytes;
 }
 
-static bool isWorthStreaming(LoadOp load) {
-  AccessWidth width(load);
-  return load.getReadOnly() && !load.getIsVolatile() && width.isUniform() &&
-         registerBytes(load) >= kStreamedLoadBytes;
-}
-
 bool Fuser::shouldFuse(Operation *op, const Demand &demand) const {
-  auto load = dyn_cast<LoadOp>(op);
-  if (demand.depth >= kLongestChain || !(load ? isWorthStreaming(load) : isPiecewise(op)))
+  if (demand.depth >= kLongestChain || !isPiecewise(op))
     return false;
   // A fused read of shared memory happens when its user does, and the buffer may not last.
   bool readsBuffer = llvm::any_of(op->getOperands(), [](Value operand) {
@@ -162,9 +152,7 @@ void Fuser::run(func::FuncOp kernel) {
       continue;
     op->setAttr(attr::kFused, UnitAttr::get(op->getContext()));
     fused[op] = demand;
-    if (isa<LoadOp>(op))
-      despina::remark(op) << "loaded piece by piece, as it is used";
-    else if (isElementwise(op) && !isIndex(op->getResult(0)))
+    if (isElementwise(op) && !isIndex(op->getResult(0)))
       ++chains[demand.first];
   }
   for (auto [end, length] : llvm::reverse(chains))

@@ -3,6 +3,7 @@
 #include "ir/SharedLayout.h"
 #include "passes/Remarks.h"
 #include "passes/analysis/Aliasing.h"
+#include "passes/hopper/BulkStore.h"
 #include "passes/hopper/Producer.h"
 #include "passes/hopper/ProducerSlice.h"
 #include "passes/hopper/RingSizes.h"
@@ -20,10 +21,6 @@ namespace {
 
 /// A copy's box has at most this extent along any axis.
 constexpr int64_t kMostRows = 256;
-/// The rows of an accumulator that one warp holds together.
-constexpr int64_t kWarpRows = 16;
-
-llvm::Error because(const llvm::Twine &reason) { return llvm::createStringError(reason); }
 
 struct BulkLoad {
   LoadOp load;
@@ -35,14 +32,6 @@ struct BulkLoad {
 struct Slot {
   SmallVector<BulkLoad, 2> loads;
   Operation *lastUser;
-  unsigned ring = 0;
-};
-
-struct BulkStore {
-  StoreOp store;
-  BufferType window; ///< What one warp stores with one copy.
-  std::unique_ptr<RecoveredView> view;
-  bool overwrites;
   unsigned ring = 0;
 };
 
@@ -58,12 +47,6 @@ std::pair<Operation *, Operation *> spanOfUses(Block *block, ValueRange buffers)
         last = !last || last->isBeforeInBlock(at) ? at : last;
       }
   return {first, last};
-}
-
-/// A store's value, before it was converted for the store's sake.
-Value unconverted(StoreOp store) {
-  auto convert = store.getValue().getDefiningOp<ConvertOp>();
-  return convert ? convert.getSource() : store.getValue();
 }
 
 bool keepsItsOrder(LoadOp load, StageOp stage) {
@@ -84,7 +67,6 @@ public:
 
 private:
   Expected<BulkLoad> analyze(LoadOp load, StageOp stage);
-  Expected<BulkStore> analyze(StoreOp store);
   void addToSlot(BulkLoad load);
   void assignRings();
   unsigned otherSharedBytes() const;
@@ -122,52 +104,6 @@ Expected<BulkLoad> Planner::analyze(LoadOp load, StageOp stage) {
       llvm::any_of((*view)->inputs(), [&](Value input) { return failed(slice.addValue(input)); }))
     return because("where or when it runs depends on tiles, or on memory that the kernel writes");
   return BulkLoad{load, stage, std::move(*view)};
-}
-
-Expected<BulkStore> Planner::analyze(StoreOp store) {
-  Value value = unconverted(store);
-  unsigned bytes = elementBytes(value.getType());
-  if (store.getAxis() != 1 ||
-      std::min(store.getRun(), store.getMask() ? store.getMaskRun() : ~0u) * uint64_t(bytes) <
-          kVectorBytes)
-    return because("its rows are not known to be contiguous and aligned to 16 bytes");
-
-  // Each warp stores its own windows, so that no warp waits for another.
-  Layout layout = layoutOf(value);
-  const IndexSpace &space = layout.space();
-  uint32_t warpColumns = space.coordinate(layout.warps().support(), 1);
-  int64_t columns = std::gcd(std::gcd<int64_t>(space.shape()[1], warpColumns & -warpColumns),
-                             kBankLineBytes / bytes);
-  uint32_t inWindow = IndexSpace({kWarpRows, columns}).mapTo(space).support();
-  auto whole = [&](unsigned reg) { return layout.isDead(reg) || layout.isFull(reg); };
-  if (bytes > 4 || getElementTypeOrSelf(value).isInteger(1) || columns * bytes < 32 ||
-      space.shape()[0] % kWarpRows || layout.lanes().ignoredBits() ||
-      layout.warps().ignoredBits() || (layout.lanes().support() & ~inWindow) ||
-      (layout.warps().support() & inWindow) ||
-      !llvm::all_of(llvm::seq(layout.numRegisters()), whole))
-    return because("its warps do not hold whole blocks of it");
-
-  // Nothing orders the copy with the program's other accesses.
-  WalkResult alone = kernel.walk([&](Operation *op) {
-    std::optional<Access> access = Access::of(op);
-    bool meets = access && op != store &&
-                 (isa<AtomicOp, CompareExchangeOp>(op) ||
-                  aliasing.mayAlias(access->pointers, store.getPtr()));
-    return meets ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  if (alone.wasInterrupted())
-    return because("the kernel has atomics, or other accesses to its array");
-  bool overwrites = false;
-  for (Operation *loop = store; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
-    overwrites |= aliasing.mayOverlap(store, store, loop);
-
-  Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(store, 1, affine);
-  if (!view)
-    return view.takeError();
-  SharedLayout window =
-      SharedLayout::swizzledPanels({kWarpRows, columns}, bytes, 1, columns * bytes);
-  return BulkStore{store, window.bufferOf(getElementTypeOrSelf(value)), std::move(*view),
-                   overwrites};
 }
 
 void Planner::addToSlot(BulkLoad load) {
@@ -217,11 +153,7 @@ void Planner::assignRings() {
   }
 
   for (BulkStore &store : stores) {
-    RankedTensorType window = store.window.getTile();
-    unsigned bytes = elementBytes(window), columns = window.getDimSize(1);
-    BufferType staging = SharedLayout::swizzledPanels({kWarpRows * options.numWarps, columns},
-                                                      bytes, 1, columns * bytes)
-                             .bufferOf(window.getElementType());
+    BufferType staging = store.staging(options.numWarps);
     store.ring = llvm::find_if(rings,
                                [&](const RingRequest &ring) {
                                  return ring.use == RingRequest::Use::Staging &&
@@ -281,7 +213,7 @@ bool Planner::plan() {
     kernel.walk([&](StoreOp store) {
       if (shapeOf(store.getValue()).size() != 2)
         return;
-      Expected<BulkStore> bulk = analyze(store);
+      Expected<BulkStore> bulk = BulkStore::of(store, aliasing, affine);
       if (!bulk)
         return void(despina::remark(store)
                     << "not a TMA copy: " << llvm::toString(bulk.takeError()));
@@ -290,7 +222,7 @@ bool Planner::plan() {
     });
 
   assignRings();
-  return succeeded(sizeRings(rings, otherSharedBytes(), !leavesStreams, options)) ||
+  return succeeded(sizeRings(rings, otherSharedBytes(), !leavesStreams, kernel)) ||
          decline("shared memory is too small");
 }
 
@@ -327,16 +259,8 @@ void Planner::apply() {
   });
   for (Slot &slot : slots)
     apply(slot, made[slot.ring]);
-  for (BulkStore &each : stores) {
-    b = ImplicitLocOpBuilder(each.store.getLoc(), each.store);
-    SmallVector<Value> origin = each.view->createOrigin(b);
-    auto copy = StoreViewOp::create(b, each.view->createView(each.window), origin,
-                                    unconverted(each.store), made[each.ring]);
-    if (each.overwrites)
-      copy->setAttr(attr::kOverwrites, b.getUnitAttr());
-    despina::remark(each.store) << "TMA copy";
-    each.store.erase();
-  }
+  for (BulkStore &each : stores)
+    each.apply(made[each.ring]);
   for (Slot &slot : slots)
     for (BulkLoad &each : slot.loads)
       each.load.erase();

@@ -148,7 +148,8 @@ namespace despina {
 
 LogicalResult runPersist(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
-  if (!anyOp(kernel, llvm::IsaPred<CopyViewOp>) || !programsAreIndependent(kernel))
+  if (!anyOp(kernel, llvm::IsaPred<CopyViewOp>) || !programsAreIndependent(kernel) ||
+      isAtMost(Crowding::Alone, module))
     return success();
   bool clustered = KernelOptions::of(module).isEnabled("multicast") && suitsClusters(kernel);
   bool paired = !clustered && workIsTriangular(kernel);
@@ -199,8 +200,7 @@ LogicalResult runPersist(ModuleOp module) {
     ids[0] = arith::SelectOp::create(b, arith::TruncIOp::create(b, b.getI1Type(), ids[0]), half,
                                      mirrored);
   }
-  // The simulator reads this comment, so that a fault names the program and not the block.
-  InlineAsmOp::create(b, TypeRange(), "// despina.program $0, $1, $2;", "r,r,r", ids, 1);
+  BeginProgramOp::create(b, ids[0], ids[1], ids[2]);
   Block *each = b.getInsertionBlock();
   each->getOperations().splice(b.getInsertionPoint(), body.getOperations(), start->getIterator(),
                                body.getTerminator()->getIterator());

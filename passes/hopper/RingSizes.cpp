@@ -14,7 +14,8 @@ tile::RingType RingRequest::type() const {
 }
 
 LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned otherBytes,
-                                 bool mayExceedWishes, const KernelOptions &options) {
+                                 bool mayExceedWishes, func::FuncOp kernel) {
+  KernelOptions options = KernelOptions::of(kernel);
   auto total = [&] {
     uint64_t bytes = otherBytes;
     for (const RingRequest &ring : rings) {
@@ -52,8 +53,8 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
 
   // One warpgroup cannot keep the tensor cores busy by itself, so it leaves room for a second
   // block.
-  if (options.numWarps == 4 && !options.singleWave && options.isEnabled("share-multiprocessors") &&
-      fill(kHalfSharedBytes))
+  if (options.numWarps == 4 && options.isEnabled("share-multiprocessors") &&
+      !isAtMost(Crowding::Alone, kernel) && fill(kHalfSharedBytes))
     return success();
   fill(options.target.maxSharedBytes());
   return success(total() <= options.target.maxSharedBytes());

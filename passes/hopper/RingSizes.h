@@ -29,6 +29,6 @@ struct RingRequest {
 /// Sets every request's `stages`, beside `otherBytes` that the kernel needs for other things. With
 /// `mayExceedWishes`, spare memory becomes further stages. Fails if one stage each is too much.
 mlir::LogicalResult sizeRings(llvm::MutableArrayRef<RingRequest> rings, unsigned otherBytes,
-                              bool mayExceedWishes, const KernelOptions &options);
+                              bool mayExceedWishes, mlir::func::FuncOp kernel);
 
 } // namespace despina

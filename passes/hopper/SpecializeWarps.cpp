@@ -42,11 +42,8 @@ LogicalResult runSpecializeWarps(ModuleOp module) {
   for (Operation *step : steps)
     if (failed(slice.addOp(step)))
       return step->emitError("one thread cannot start this copy by itself");
-  // Both sides keep the comment that says which program they are on.
-  kernel.walk([&](InlineAsmOp assembly) {
-    if (assembly.getText().starts_with("// despina.program"))
-      (void)slice.addOp(assembly);
-  });
+  // Both sides say which program they are on.
+  kernel.walk([&](BeginProgramOp begin) { (void)slice.addOp(begin); });
 
   Block &body = kernel.front();
   Operation *start = gatherPreamble(kernel);

@@ -14,7 +14,6 @@ constexpr unsigned kMaxAxes = 5;
 /// Coordinates are 32-bit, and a window may stick out past either end.
 constexpr int64_t kMaxExtent = INT32_MAX - (1 << 16);
 
-static Error because(const llvm::Twine &reason) { return llvm::createStringError(reason); }
 static bool isFixed(const Polynomial &value) { return value.allSymbols(isLaunchInvariant); }
 
 llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, unsigned axis,

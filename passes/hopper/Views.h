@@ -14,10 +14,12 @@
 
 namespace despina {
 
+/// Why an access is not for the copy engine, in the user's terms.
+inline llvm::Error because(const llvm::Twine &reason) { return llvm::createStringError(reason); }
+
 class RecoveredView {
 public:
-  /// For a two-dimensional load or store whose contiguous axis is `axis`. The error says why not,
-  /// in the user's terms.
+  /// For a two-dimensional load or store whose contiguous axis is `axis`.
   static llvm::Expected<std::unique_ptr<RecoveredView>> of(mlir::Operation *access, unsigned axis,
                                                            AffineAnalysis &affine);
 

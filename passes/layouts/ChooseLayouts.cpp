@@ -1,6 +1,7 @@
 // Writes the layouts that passes/layouts/Constraints.h arrives at into the IR.
 
 #include "passes/layouts/Constraints.h"
+#include "passes/layouts/Recompute.h"
 
 #include "mlir/IR/Iterators.h"
 
@@ -17,19 +18,6 @@ void unshareBroadcasts(func::FuncOp kernel) {
     while (broadcast.getResult().hasNUsesOrMore(2))
       broadcast->use_begin()->set(builder.clone(*broadcast)->getResult(0));
   });
-}
-
-/// What a recomputable op needs of an operand, to give its result a layout.
-Layout operandLayout(Operation *op, Value operand, const Layout &result) {
-  IndexSpace space(shapeOf(operand));
-  if (auto permute = dyn_cast<PermuteOp>(op)) {
-    SmallVector<int32_t> inverse(space.rank());
-    for (auto [position, axis] : llvm::enumerate(permute.getOrder()))
-      inverse[axis] = position;
-    return result.renumber(space, result.space().mapToPermuted(inverse));
-  }
-  return isa<ReshapeOp>(op) ? Layout(space, result.lanes(), result.warps())
-                            : result.project(space.shape());
 }
 
 class Rewriter {
@@ -80,12 +68,7 @@ private:
       if (copy->getResult(number).getType() == type)
         return copy->getResult(number);
 
-    Operation *copy = copies[op].emplace_back(OpBuilder(op).clone(*op));
-    for (Value result : copy->getResults())
-      result.setType(withElement(type, getElementTypeOrSelf(result)));
-    if (auto constant = dyn_cast<arith::ConstantOp>(copy))
-      constant.setValueAttr(cast<DenseElementsAttr>(constant.getValue()).reshape(type));
-    return copy->getResult(number);
+    return copies[op].emplace_back(cloneInLayout(op, layout))->getResult(number);
   }
 
   /// A data tile in some layout, converted just before its first such use but outside any loop

@@ -1,16 +1,11 @@
 #include "passes/layouts/Constraints.h"
 
 #include "passes/layouts/Cost.h"
+#include "passes/layouts/Recompute.h"
 
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
-
-static bool reshapesInPlace(Operation *op) {
-  auto reshape = dyn_cast<ReshapeOp>(op);
-  return reshape &&
-         IndexSpace(shapeOf(reshape.getSource())).reshapesInPlace(IndexSpace(shapeOf(reshape)));
-}
 
 /// Whether all of an op's tiles have one placement.
 static bool isPointwise(Operation *op) {
@@ -18,7 +13,7 @@ static bool isPointwise(Operation *op) {
 }
 
 LayoutConstraints::LayoutConstraints(func::FuncOp kernel, const KernelOptions &options)
-    : options(options) {
+    : options(options), hasDots(holds<DotOp>(kernel)) {
   kernel.walk([&](Operation *op) { findRecomputable(op); });
   kernel.walk([&](Operation *op) { joinTiles(op); });
   kernel.walk([&](Operation *op) { constrain(op); });
@@ -26,9 +21,8 @@ LayoutConstraints::LayoutConstraints(func::FuncOp kernel, const KernelOptions &o
 }
 
 void LayoutConstraints::findRecomputable(Operation *op) {
-  bool derived = (isElementwise(op) && isMemoryEffectFree(op)) || reshapesInPlace(op) ||
-                 isa<BroadcastOp, PermuteOp, RangeOp, SplatOp, arith::ConstantOp>(op);
-  if (derived && llvm::none_of(op->getOperands(), [&](Value value) { return isData(value); }))
+  if (followsAnyLayout(op) &&
+      llvm::none_of(op->getOperands(), [&](Value value) { return isData(value); }))
     for (Value result : op->getResults())
       if (isTile(result))
         recomputable.insert(result);
@@ -174,9 +168,7 @@ void LayoutConstraints::constrain(Operation *op) {
     for (OpOperand &use : op->getOpOperands())
       need(use, {place.node, IndexSpace(shapeOf(use.get()))});
     if (auto scan = dyn_cast<ScanOp>(op))
-      graph.addCost(place.node, place.space, [=, axis = scan.getAxis()](const Layout &layout) {
-        return frequency * cost::ofScan(layout, axis);
-      });
+      constrainScan(scan, place);
     else if (!isa<ReshapeOp>(op))
       graph.addRegisterCost(place.node,
                             frequency * (isa<arith::ArithDialect>(op->getDialect()) ? 1 : 4));
@@ -219,11 +211,15 @@ void LayoutConstraints::constrainAccess(Operation *op) {
   Value pointers = op->getOperand(0);
   unsigned bytes = elementBytes(pointeeTypeOf(pointers.getType()));
   cost::Access access = {bytes, unsigned(shapeOf(pointers).size() - 1), 1, 1, !isa<LoadOp>(op)};
+  access.setsPace = !hasDots;
   llvm::TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp, AtomicOp>([&](auto facts) {
     access.axis = facts.getAxis();
     access.span = facts.getSpan();
     access.run = facts.getRun();
   });
+
+  if (auto load = dyn_cast<LoadOp>(op))
+    access.repeats = load.getRepeats();
 
   Place place = newPlace(shapeOf(pointers));
   graph.suggest(place.node, access.coalesced(place.space.shape(), options.numWarps));
@@ -257,6 +253,16 @@ void LayoutConstraints::constrainDot(DotOp dot) {
   need(dot.getAccMutable(), places[2]);
   make(dot, places[2]);
   plans.emplace_back(plan, places);
+}
+
+void LayoutConstraints::constrainScan(ScanOp scan, const Place &place) {
+  unsigned axis = scan.getAxis();
+  graph.addCost(place.node, place.space, [=, runs = cost::frequency(scan)](const Layout &layout) {
+    return runs * cost::ofScan(layout, axis);
+  });
+  if (axis + 1 < place.space.rank())
+    for (unsigned vector : {4, 8})
+      graph.suggest(place.node, cost::blocked(place.space.shape(), axis, vector, options.numWarps));
 }
 
 void LayoutConstraints::constrainReduction(ReduceOp reduce) {

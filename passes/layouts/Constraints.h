@@ -41,6 +41,7 @@ private:
   void constrain(mlir::Operation *op);
   void constrainAccess(mlir::Operation *op);
   void constrainDot(tile::DotOp dot);
+  void constrainScan(tile::ScanOp scan, const Place &place);
   void constrainReduction(tile::ReduceOp reduce);
   void constrainMove(mlir::Operation *op);
   void constrainRegions(mlir::Operation *op);
@@ -58,6 +59,7 @@ private:
   Layout resolve(const Place &place, mlir::Value tile) const;
 
   const KernelOptions &options;
+  bool hasDots;
   LayoutGraph graph;
   llvm::DenseSet<mlir::Value> recomputable;
   llvm::EquivalenceClasses<void *> classes;

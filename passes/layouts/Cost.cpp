@@ -8,6 +8,9 @@ using namespace despina;
 constexpr double kShuffle = 4;
 /// Most of a barrier's cost is the wait for the slowest warp.
 constexpr double kBarrier = 40;
+/// An instruction asks L2 once for each line that it misses. On an H100, kernels that stream half
+/// a line a request fall 5 to 9% short of the memory's limit.
+constexpr double kRequest = 6;
 constexpr double kUnknownTrips = 16;
 
 static unsigned countBits(const LinearMap &map, uint32_t within) {
@@ -20,6 +23,20 @@ Layout cost::Access::coalesced(ArrayRef<int64_t> shape, unsigned numWarps) const
   return Layout::coalesced(shape, axis, std::clamp(share, 1u, widest), numWarps);
 }
 
+Layout cost::blocked(ArrayRef<int64_t> shape, unsigned scanAxis, unsigned vector,
+                     unsigned numWarps) {
+  Layout plain =
+      Access{1, unsigned(shape.size() - 1), vector, vector, false}.coalesced(shape, numWarps);
+  // The threads' bits along the axis move up, past those of the registers.
+  uint32_t along = plain.space().mask(scanAxis);
+  LinearMap threads = plain.threads(), highest = LinearMap::onto(along);
+  unsigned next = countBits(plain.registers(), along);
+  auto bits = llvm::map_to_vector(
+      threads.bases(), [&](uint32_t bit) { return bit & along ? highest[next++] : bit; });
+  return {plain.space(), ArrayRef(bits).take_front(kLaneBits),
+          ArrayRef(bits).drop_front(kLaneBits)};
+}
+
 double cost::words(const Layout &layout, unsigned elementBytes) {
   return std::ceil(layout.numLiveRegisters() * elementBytes / 4.0);
 }
@@ -27,23 +44,29 @@ double cost::words(const Layout &layout, unsigned elementBytes) {
 double cost::ofAccess(const Layout &layout, const Access &access) {
   unsigned vector =
       std::min({access.run, layout.runAlong(access.axis), kVectorBytes / access.elementBytes});
-  // Each lane bit that leaves a block of memory doubles the blocks that one instruction touches.
-  // An axis with no proved span is often contiguous all the same, through a run-time stride.
-  auto touched = [&](unsigned blockBytes) {
-    unsigned block = blockBytes / access.elementBytes;
+  // Each bit that leaves a block of memory doubles the blocks that are touched. An axis with no
+  // proved span is often contiguous all the same, through a run-time stride.
+  auto touched = [&](const LinearMap &bits, unsigned blockBytes) {
     double blocks = 1;
-    for (uint32_t bit : layout.lanes().bases()) {
+    for (uint32_t bit : bits.bases()) {
       uint32_t step = layout.space().coordinate(bit, access.axis);
-      if (bit && (!step || step >= block))
+      if (!bit || bit & access.repeats || (step && step < vector))
+        continue;
+      if (!step || step * access.elementBytes >= blockBytes)
         blocks *= 2;
       else if (step >= access.span)
         blocks *= 1.5;
     }
     return blocks;
   };
+  unsigned copies = vector << countBits(layout.registers(), access.repeats);
+  double instructions = std::ceil(double(layout.numLiveRegisters()) / copies);
+  double lines = touched(layout.lanes(), 128), sectors = touched(layout.lanes(), 32);
   // L1 serves a second read of a sector, but every write of one travels to L2.
-  double each = 2 + 2 * touched(128) + (access.writes ? 2 : 0.5) * touched(32);
-  return each * std::ceil(double(layout.numLiveRegisters()) / vector);
+  double missing =
+      access.writes ? instructions : std::min(instructions, touched(layout.registers(), 32));
+  return instructions * (2 + 2 * lines + (access.writes ? 2 : 0.5) * sectors) +
+         (access.setsPace ? missing * lines * kRequest : 0);
 }
 
 double cost::ofReduction(const Layout &layout, unsigned axis) {

@@ -12,10 +12,17 @@ namespace despina::cost {
 struct Access {
   unsigned elementBytes, axis, span, run;
   bool writes;
+  uint32_t repeats = 0; ///< Of a load.
+  /// Whether the kernel will run at the speed of memory. One with dots is short of issue slots.
+  bool setsPace = false;
 
   /// The layout with the widest accesses that still gives every thread something to do.
   Layout coalesced(llvm::ArrayRef<int64_t> shape, unsigned numWarps) const;
 };
+
+/// For a scan across rows: each thread holds a block of `vector` columns and of consecutive rows.
+Layout blocked(llvm::ArrayRef<int64_t> shape, unsigned scanAxis, unsigned vector,
+               unsigned numWarps);
 
 /// The 32-bit words that a thread's share of a tile fills.
 double words(const Layout &layout, unsigned elementBytes);

@@ -1,5 +1,6 @@
 #include "passes/pipelining/CopyRing.h"
 
+#include "passes/layouts/Recompute.h"
 #include "passes/pipelining/LookAhead.h"
 #include "passes/shared/Moves.h"
 #include "passes/shared/SharedPlacement.h"
@@ -142,6 +143,10 @@ void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage>
   for (auto [passage, buffer] : llvm::zip(passages, slot.getBuffers())) {
     LoadOp load = passage.load;
     Value pointers = trip.valueOf(load.getPtr()), mask = trip.maskOf(load);
+    if (passage.copier) {
+      pointers = recomputeIn(*passage.copier, pointers);
+      mask = recomputeIn(*passage.copier, mask);
+    }
     CopyAsyncOp::create(builder, load.getLoc(), pointers, mask, buffer, load.getCache(),
                         load.getEviction(), load.getAxis(), load.getSpan(), passage.run,
                         passage.run);
@@ -151,17 +156,27 @@ void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage>
 
 } // namespace
 
-std::optional<RingPassage> RingPassage::of(LoadOp load) {
+std::optional<RingPassage> RingPassage::of(LoadOp load, bool mayWiden) {
   if (!isTile(load) || isa<PointerType>(getElementTypeOrSelf(load)) ||
       getElementTypeOrSelf(load).isInteger(1))
     return std::nullopt;
   Layout layout = layoutOf(load);
   unsigned axis = load.getAxis(), bytes = elementBytes(load.getType());
-  unsigned run = std::min({load.getRun(), load.getMask() ? load.getMaskRun() : load.getRun(),
-                           layout.runAlong(axis), kVectorBytes / bytes});
-  run = std::gcd(run, unsigned(shapeOf(load)[axis]));
-  if (run * bytes < kLeastCopyBytes)
-    return std::nullopt;
+  unsigned widest = std::min(
+      {load.getRun(), load.getMask() ? load.getMaskRun() : load.getRun(), kVectorBytes / bytes});
+  widest = std::gcd(widest, unsigned(shapeOf(load)[axis]));
+  unsigned run = std::min(widest, layout.runAlong(axis));
+  if (run * bytes < kLeastCopyBytes) {
+    if (!mayWiden || widest * bytes < kLeastCopyBytes || !isRecomputable(load.getPtr()) ||
+        !isRecomputable(load.getMask()))
+      return std::nullopt;
+    Layout copier =
+        Layout::coalesced(shapeOf(load), axis, widest, KernelOptions::of(load).numWarps);
+    return RingPassage{.load = load,
+                       .shared = SharedLayout::forCopies(copier, axis, widest, layout, bytes),
+                       .run = widest,
+                       .copier = copier};
+  }
 
   SmallVector<Layout> readers;
   if (fillsWithZero(load)) {
@@ -176,7 +191,8 @@ std::optional<RingPassage> RingPassage::of(LoadOp load) {
   if (turning)
     readers.push_back(*turning);
   bool isStaged = !readers.empty();
-  if (!isStaged && run * bytes == kVectorBytes && readsOnlyItsOwn(layout))
+  // Runs of one word might be read by `ldmatrix`, in which a thread reads for others.
+  if (!isStaged && run * bytes > kBankBytes && readsOnlyItsOwn(layout))
     return RingPassage{load, privateLayout(layout, axis, run, bytes), run, false, true};
   if (!isStaged)
     readers.push_back(layout);
@@ -185,18 +201,20 @@ std::optional<RingPassage> RingPassage::of(LoadOp load) {
                      false, turning};
 }
 
+RingType despina::ringFor(ArrayRef<RingPassage> passages, unsigned slots) {
+  auto buffers = llvm::map_to_vector(passages, [](RingPassage passage) {
+    return passage.shared.bufferOf(getElementTypeOrSelf(passage.load));
+  });
+  return RingType::get(buffers.front().getContext(), slots, buffers);
+}
+
 unsigned despina::routeThroughRing(scf::ForOp loop, ArrayRef<RingPassage> passages,
                                    unsigned stages) {
   Location loc = loop.getLoc();
   OpBuilder builder(loop);
   bool isPrivate = llvm::all_of(passages, [](const RingPassage &p) { return p.isPrivate; });
-  auto buffers = llvm::map_to_vector(passages, [](RingPassage passage) {
-    return passage.shared.bufferOf(getElementTypeOrSelf(passage.load));
-  });
   // The registers are the last stage of a private ring: a slot is read whole and refilled at once.
-  auto ringOf = [&](unsigned count) {
-    return RingType::get(loop.getContext(), count - isPrivate, buffers);
-  };
+  auto ringOf = [&](unsigned count) { return ringFor(passages, count - isPrivate); };
   auto ring = RingOp::create(builder, loc, ringOf(stages));
   if (isPrivate)
     ring->setAttr(kPrivateRing, builder.getUnitAttr());

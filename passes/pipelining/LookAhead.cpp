@@ -1,5 +1,7 @@
 #include "passes/pipelining/LookAhead.h"
 
+#include "ir/Options.h"
+
 using namespace mlir;
 using namespace despina;
 
@@ -11,7 +13,10 @@ static bool readsConstantMemory(Operation *op) {
 StringRef despina::obstacleToLookingAhead(tile::LoadOp load, scf::ForOp loop) {
   if (!readsConstantMemory(load))
     return load.getIsVolatile() ? "it is volatile" : "the launch may write its array";
+  return obstacleToForeseeing(load, loop);
+}
 
+StringRef despina::obstacleToForeseeing(tile::LoadOp load, scf::ForOp loop) {
   SetVector<Value> needed(load->operand_begin(), load->operand_end());
   for (unsigned next = 0; next < needed.size(); ++next) {
     Value value = needed[next];
@@ -25,6 +30,13 @@ StringRef despina::obstacleToLookingAhead(tile::LoadOp load, scf::ForOp loop) {
     needed.insert_range(op->getOperands());
   }
   return {};
+}
+
+bool despina::isInSparseLaunch(scf::ForOp loop) {
+  KernelOptions options = KernelOptions::of(loop);
+  // `add-warps` may have filled blocks that were counted as small.
+  return options.isEnabled("deepen-pipelines") &&
+         isAtMost(options.numWarps < kSparseWarps ? Crowding::Sparse : Crowding::Alone, loop);
 }
 
 FutureTrip::FutureTrip(OpBuilder &builder, scf::ForOp loop, unsigned distance)

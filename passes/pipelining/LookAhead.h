@@ -10,6 +10,11 @@ namespace despina {
 
 /// Why a load in the body of a loop cannot be issued early, for a remark. Empty if it can.
 llvm::StringRef obstacleToLookingAhead(tile::LoadOp load, mlir::scf::ForOp loop);
+/// The same for only working out what it will ask for.
+llvm::StringRef obstacleToForeseeing(tile::LoadOp load, mlir::scf::ForOp loop);
+
+/// Whether too few other warps will be there to hide a loop's waits for memory. See `isAtMost`.
+bool isInSparseLaunch(mlir::scf::ForOp loop);
 
 /// A trip that may lie past the end of its loop. Its ops are made at the builder's position.
 class FutureTrip {

@@ -1,6 +1,7 @@
 // The pipeline-loads pass: chooses which loads run ahead, and by which way. See Passes.td.
 
 #include "passes/Remarks.h"
+#include "passes/analysis/Loops.h"
 #include "passes/pipelining/CopyRing.h"
 #include "passes/pipelining/LookAhead.h"
 #include "passes/shared/SharedPlacement.h"
@@ -9,10 +10,16 @@ using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
 
-/// The registers that a loop gives to the next trip's loads. A loop that may well be short gives a
-/// quarter: on an H100, 8 words sped up long row reductions by 20%, but slowed two-trip ones by 7%.
+/// The registers that a loop gives to the next trip's loads. One that may well be short, in a
+/// launch with warps enough, gives a quarter and only to indices: on an H100, more slowed some by
+/// 7%.
 static constexpr unsigned kPrefetchWords = 16;
 static constexpr unsigned kLongLoopTrips = 8;
+
+/// A multiprocessor needs some 16 KB in flight to get its share of memory, and in a sparse launch a
+/// few warps must ask for all of it. Filling so deep a ring pays from about six trips.
+static constexpr unsigned kBytesInFlightPerWarp = 4096;
+static constexpr unsigned kMostStages = 16, kLeastDeepTrips = 6;
 
 static unsigned wordsOf(LoadOp load) {
   unsigned bytes = elementBytes(load.getType());
@@ -71,68 +78,128 @@ static void prefetch(scf::ForOp loop, ArrayRef<LoadOp> loads) {
 }
 
 namespace {
-struct Routes {
+
+class Pipeliner {
+public:
+  Pipeliner(scf::ForOp loop, const KernelOptions &options)
+      : loop(loop), options(options), asked(loop->getAttrOfType<IntegerAttr>(attr::kNumStages)),
+        multiplies(llvm::any_of(*loop.getBody(), llvm::IsaPred<DotOp, WarpgroupDotOp>)) {
+    if (std::optional<APInt> count = loop.getStaticTripCount())
+      trips = count->getLimitedValue(UINT32_MAX);
+  }
+
+  void run();
+
+private:
+  /// The shared memory that a ring may take.
+  int64_t room() const;
+  void chooseRoutes(ArrayRef<LoadOp> loads);
+  unsigned stagesToFill() const;
+
+  scf::ForOp loop;
+  const KernelOptions &options;
+  IntegerAttr asked;
+  bool multiplies, isSparse = false;
+  std::optional<uint64_t> trips;
   SmallVector<RingPassage, 2> copied;
   SmallVector<LoadOp> prefetched;
 };
+
 } // namespace
 
+int64_t Pipeliner::room() const {
+  constexpr int64_t kReservedForBlock = 1024;
+  int64_t bytes = options.target.maxSharedBytes();
+  if (isSparse)
+    bytes = bytes / std::max(kSparseWarps / options.numWarps, 1u) - kReservedForBlock;
+  return bytes - SharedPlacement(loop->getParentOfType<ModuleOp>()).peakDuring(loop);
+}
+
 /// A tile that is bound for shared memory anyway takes the ring. Other large ones do where products
-/// keep occupancy low, or the user asks; small ones wait in registers.
-static Routes chooseRoutes(scf::ForOp loop, ArrayRef<LoadOp> loads, Target target) {
-  bool isAsked = loop->hasAttr(attr::kNumStages);
-  bool multiplies = llvm::any_of(*loop.getBody(), llvm::IsaPred<DotOp, WarpgroupDotOp>);
-  std::optional<APInt> trips = loop.getStaticTripCount();
-  bool isLong = isAsked || multiplies || (trips && trips->uge(kLongLoopTrips));
-  int64_t room = int64_t(target.maxSharedBytes()) -
-                 SharedPlacement(loop->getParentOfType<ModuleOp>()).peakDuring(loop);
-  Routes routes;
+/// keep occupancy low or the user asks, and all do in a sparse launch. The rest wait in registers.
+void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
+  bool isLong = asked || multiplies || trips >= kLongLoopTrips || isSparse;
+  int64_t left = room();
   unsigned words = 0;
   bool leavesOne = false;
   // What another load needs in order to start cannot be waiting in a ring at the time.
   DenseSet<Operation *> inputs = inputsOf(loads, loop);
+  auto wordsFor = [&](LoadOp load) {
+    return isLong ? kPrefetchWords : inputs.contains(load) ? kPrefetchWords / 4 : 0;
+  };
   for (LoadOp load : loads) {
     std::optional<RingPassage> passage =
-        inputs.contains(load) ? std::nullopt : RingPassage::of(load);
-    bool suitsRing = passage && (passage->isStaged || (isAsked && passage->isPrivate) ||
-                                 ((isAsked || multiplies) && wordsOf(load) > kPrefetchWords / 4));
+        inputs.contains(load) ? std::nullopt : RingPassage::of(load, /*mayWiden=*/isSparse);
+    bool suitsRing =
+        passage && (passage->isStaged || isSparse ||
+                    (asked && passage->isPrivate && wordsOf(load) >= kVectorBytes / kBankBytes) ||
+                    ((asked || multiplies) && wordsOf(load) > kPrefetchWords / 4));
     // A ring can shrink to one slot, which costs nothing if it replaces a staged copy.
     unsigned bytes = suitsRing ? passage->shared.sizeInBytes() : 0;
     if (suitsRing && passage->isStaged && !passage->turning &&
         llvm::any_of(load->getUsers(), llvm::IsaPred<StageOp>))
       bytes = 0;
 
-    if (suitsRing && bytes <= room) {
-      room -= bytes;
-      routes.copied.push_back(*passage);
-    } else if (words + wordsOf(load) <= kPrefetchWords / (isLong ? 1 : 4)) {
-      words += wordsOf(load);
-      routes.prefetched.push_back(load);
+    unsigned own = isTile(load) ? wordsOf(load) : 0;
+    if (suitsRing && bytes <= left) {
+      left -= bytes;
+      copied.push_back(*passage);
+    } else if (words + own <= wordsFor(load)) {
+      words += own;
+      prefetched.push_back(load);
     } else {
       leavesOne = true;
-      despina::remark(load) << "not pipelined: it is too large to wait in registers, and "
-                            << (inputs.contains(load) ? "another load depends on it"
-                                : !passage            ? "cp.async needs aligned runs of four bytes"
-                                : suitsRing           ? "shared memory is full"
-                                                      : "the loop sets no num_stages of its own");
+      despina::remark(load) << "not pipelined: "
+                            << (!isLong
+                                    ? "the launch has warps enough, and the loop sets no num_stages"
+                                : inputs.contains(load)
+                                    ? "it is large, and another load depends on it"
+                                : !passage
+                                    ? "it is large, and cp.async needs aligned runs of four bytes"
+                                : suitsRing ? "it is large, and shared memory is full"
+                                            : "it is large, and the loop sets no num_stages");
     }
   }
-  // A trip that waits for one large load gains nothing from having another early.
-  if (leavesOne && !multiplies && routes.copied.empty())
-    llvm::erase_if(routes.prefetched, [&](LoadOp load) {
-      return wordsOf(load) > kPrefetchWords / 4 && !inputs.contains(load);
-    });
-  return routes;
+  // A trip that waits for one load gains nothing from having another early.
+  if (leavesOne && !multiplies && (isSparse || copied.empty())) {
+    copied.clear();
+    llvm::erase_if(prefetched, [&](LoadOp load) { return !inputs.contains(load); });
+  }
 }
 
-static void pipeline(scf::ForOp loop, const KernelOptions &options) {
-  auto asked = loop->getAttrOfType<IntegerAttr>(attr::kNumStages);
+unsigned Pipeliner::stagesToFill() const {
   int64_t stages = asked ? asked.getInt() : options.numStages;
-  if (std::optional<APInt> trips = loop.getStaticTripCount())
-    stages = trips->ule(1) ? 1 : std::min<int64_t>(stages, trips->getLimitedValue(stages) + 1);
-  if (stages < 2)
-    return;
+  if (isSparse) {
+    int64_t slot = RingGeometry(ringFor(copied, 1)).slotBytes;
+    // The registers are the last stage of a private ring.
+    bool isPrivate = llvm::all_of(copied, [](const RingPassage &p) { return p.isPrivate; });
+    int64_t wanted = 1 + llvm::divideCeil(kBytesInFlightPerWarp * options.numWarps, slot);
+    stages = std::min({std::max(stages, wanted), std::max<int64_t>(room() / slot, 1) + isPrivate,
+                       int64_t(kMostStages)});
+  }
+  return std::min<int64_t>(stages, trips.value_or(stages) + 1);
+}
 
+/// Leaves a loop to run only if it has some trips, and puts a copy beside it for fewer.
+static void setAsideShortRuns(scf::ForOp loop, unsigned leastTrips) {
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  Value count = tripCountOf(b, loop);
+  Value least = arith::ConstantOp::create(b, b.getIntegerAttr(count.getType(), leastTrips));
+  auto branch = scf::IfOp::create(b, loop.getResultTypes(),
+                                  arith::CmpIOp::create(b, arith::CmpIPredicate::uge, count, least),
+                                  /*addThenBlock=*/true, /*addElseBlock=*/true);
+  loop->replaceAllUsesWith(branch);
+  b.setInsertionPointToStart(branch.elseBlock());
+  Operation *plain = b.clone(*loop);
+  plain->setAttr(attr::kNumStages, b.getI32IntegerAttr(1));
+  scf::YieldOp::create(b, plain->getResults());
+  b.setInsertionPointToStart(branch.thenBlock());
+  loop->moveBefore(scf::YieldOp::create(b, loop.getResults()));
+}
+
+void Pipeliner::run() {
+  if ((asked ? asked.getInt() : options.numStages) < 2 || trips.value_or(2) < 2)
+    return;
   SmallVector<LoadOp> loads;
   for (LoadOp load : loop.getOps<LoadOp>()) {
     if (!variesWithTrip(load, loop))
@@ -142,15 +209,22 @@ static void pipeline(scf::ForOp loop, const KernelOptions &options) {
     else if (isTile(load))
       despina::remark(load) << "not pipelined: " << obstacle;
   }
+  isSparse = !asked && !multiplies && trips.value_or(kLeastDeepTrips) >= kLeastDeepTrips &&
+             llvm::any_of(loads, [](LoadOp load) { return isTile(load); }) &&
+             isInSparseLaunch(loop);
+  chooseRoutes(loads);
+  if (isSparse && !trips && (!copied.empty() || !prefetched.empty()))
+    setAsideShortRuns(loop, kLeastDeepTrips);
 
-  auto [copied, prefetched] = chooseRoutes(loop, loads, options.target);
   if (!copied.empty()) {
-    unsigned fitted = routeThroughRing(loop, copied, stages);
+    unsigned stages = stagesToFill(), fitted = routeThroughRing(loop, copied, stages);
     for (RingPassage &passage : copied)
       despina::remark(passage.load)
           << "pipelined with " << passage.run * passage.shared.elementBytes()
           << "-byte cp.async in " << fitted << (fitted == 1 ? " stage" : " stages")
-          << (fitted < stages ? ", as shared memory has no room for more" : "");
+          << (fitted < stages ? ", as shared memory has no room for more"
+              : isSparse      ? ", as the launch has few programs"
+                              : "");
   }
   // A load that only served another's address has run ahead with it.
   DenseSet<Operation *> wanted(prefetched.begin(), prefetched.end());
@@ -186,7 +260,7 @@ LogicalResult runPipelineLoads(ModuleOp module) {
   for (scf::ForOp loop : innermost) {
     auto specialize = loop->getParentOfType<SpecializeOp>();
     if (!specialize || specialize.getConsumer().isAncestor(loop->getParentRegion()))
-      pipeline(loop, options);
+      Pipeliner(loop, options).run();
   }
   return success();
 }

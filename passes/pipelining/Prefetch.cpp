@@ -1,11 +1,10 @@
-// The prefetch pass: asks the L2 cache for what a later program, or a later trip, will load.
+// The prefetch pass: asks the L2 cache for what a later block, or a later trip, will load.
 
-#include "ir/Dialect.h"
 #include "ir/Options.h"
 #include "passes/Remarks.h"
-#include "passes/analysis/AccessWidth.h"
+#include "passes/analysis/Loops.h"
+#include "passes/layouts/Recompute.h"
 #include "passes/pipelining/LookAhead.h"
-#include "passes/shared/Moves.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 
@@ -16,125 +15,143 @@ using namespace despina::tile;
 /// How far the requests run ahead of the loads, over the whole device. On an H100, 2 and 4 MB both
 /// sped row kernels up, and 8 MB slowed some by a tenth. Other GPUs have not been measured.
 constexpr int64_t kLeadBytes = 3 << 20;
-constexpr int64_t kLineBytes = 128;
+/// The same for each warp of a sparse launch.
+constexpr int64_t kLeadBytesPerWarp = 2 << 10, kMostLeadTrips = 8;
+constexpr unsigned kLineBytes = 128;
 
-static int64_t bytesOf(LoadOp load) {
-  return llvm::product_of(shapeOf(load)) * elementBytes(load.getType());
+static int64_t bytesOf(ArrayRef<LoadOp> loads) {
+  int64_t bytes = 0;
+  for (LoadOp load : loads)
+    bytes += llvm::product_of(shapeOf(load)) * elementBytes(load.getType());
+  return bytes;
 }
 
-/// Whether a load takes whole cache lines, in few instructions, from an array that stays as it is.
-static bool streams(LoadOp load) {
-  AccessWidth width(load);
-  int64_t each = elementBytes(load.getType());
-  return load.getReadOnly() && width.isUniform() && width.elements * each == kVectorBytes &&
-         load.getSpan() * each >= kLineBytes;
+/// Whether an op gives the number in whose order the GPU starts blocks.
+static bool numbersBlocks(Operation *op) {
+  auto id = dyn_cast<ProgramIdOp>(op);
+  return id ? id.getAxis() == 0 : isa<BlockIdOp>(op);
 }
 
-static void makeRequest(LoadOp load) {
-  load.getOtherMutable().clear();
-  load->setAttr(kPrefetch, UnitAttr::get(load.getContext()));
-}
-
-/// The ops that compute a load's operands, in order, if they are arithmetic on the program's id.
-static std::optional<SetVector<Operation *>> indexOpsOf(LoadOp load) {
+/// The ops that compute some values, in order.
+static SetVector<Operation *> opsBehind(ArrayRef<Value> values) {
   SetVector<Operation *> ops;
   BackwardSliceOptions options;
   options.omitBlockArguments = true;
   options.inclusive = true;
-  (void)getBackwardSlice(load.getPtr(), &ops, options);
-  auto isFirstId = [](Operation *op) {
-    auto id = dyn_cast<ProgramIdOp>(op);
-    return id && id.getAxis() == 0;
-  };
-  if (llvm::none_of(ops, isFirstId))
-    return std::nullopt;
-  if (load.getMask())
-    (void)getBackwardSlice(load.getMask(), &ops, options);
-  auto isCheap = [](Operation *op) {
-    return isMemoryEffectFree(op) && !op->getNumRegions() && !isa<HistogramOp>(op) &&
-           (!isMove(op) || MovePlan::of(op).isFree());
-  };
-  return llvm::all_of(ops, isCheap) ? std::optional(ops) : std::nullopt;
+  for (Value value : values)
+    if (value && value.getDefiningOp())
+      (void)getBackwardSlice(value, &ops, options);
+  return ops;
 }
 
-static void prefetchForProgram(LoadOp load, const SetVector<Operation *> &ops, int64_t distance) {
-  ImplicitLocOpBuilder builder(load.getLoc(), load->getNextNode());
-  Value own = ProgramIdOp::create(builder, builder.getI32Type(), 0);
-  Value step = arith::ConstantIntOp::create(builder, distance, 32);
-  Value limit =
-      arith::SubIOp::create(builder, NumProgramsOp::create(builder, builder.getI32Type(), 0), step);
-  // The last programs ask for their own data again, so every address is one that is really loaded.
-  Value later = arith::SelectOp::create(
-      builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, own, limit),
-      arith::AddIOp::create(builder, own, step), own);
+/// Whether a load takes long runs of memory, at addresses that any thread can work out.
+static bool streams(LoadOp load) {
+  return isTile(load) && !load.getIsVolatile() &&
+         load.getSpan() * elementBytes(load.getType()) >= kLineBytes / 2 &&
+         isRecomputable(load.getPtr()) && isRecomputable(load.getMask());
+}
 
+/// Asks for each line of what a load would take with these operands.
+static void request(OpBuilder &builder, LoadOp load, Value pointers, Value mask) {
+  unsigned line = std::min(load.getSpan(), kLineBytes / elementBytes(load.getType()));
+  Layout layout =
+      Layout::coalesced(shapeOf(load), load.getAxis(), line, KernelOptions::of(load).numWarps);
+  PrefetchOp::create(builder, load.getLoc(), recomputeIn(layout, pointers),
+                     recomputeIn(layout, mask), load.getAxis(), line);
+}
+
+static void prefetchForBlock(LoadOp load, int64_t distance) {
+  SetVector<Operation *> ops = opsBehind({load.getPtr(), load.getMask()});
+  Operation *number = *llvm::find_if(ops, numbersBlocks);
+  ImplicitLocOpBuilder b(load.getLoc(), load->getNextNode());
+  Value own = number->getResult(0), step = arith::ConstantIntOp::create(b, distance, 32);
+  Value count =
+      isa<BlockIdOp>(number) ? Value(NumBlocksOp::create(b)) : NumProgramsOp::create(b, 0);
+  Value exists = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, own,
+                                       arith::SubIOp::create(b, count, step));
+
+  // The last blocks work out their own addresses again, which are sure to have a meaning.
   IRMapping mapping;
+  Value later = arith::SelectOp::create(b, exists, arith::AddIOp::create(b, own, step), own);
   for (Operation *op : ops) {
-    if (auto id = dyn_cast<ProgramIdOp>(op); id && id.getAxis() == 0)
-      mapping.map(id, later);
+    if (numbersBlocks(op))
+      mapping.map(op->getResult(0), later);
     else if (llvm::any_of(op->getOperands(), [&](Value x) { return mapping.contains(x); }))
-      builder.clone(*op, mapping);
+      b.clone(*op, mapping);
   }
-  makeRequest(cast<LoadOp>(builder.clone(*load, mapping)));
-  despina::remark(load) << "also prefetched for the program " << distance << " later";
+  // A branch would keep ptxas from starting later loads early.
+  Value mask = SplatOp::create(b, maskTypeOf(load.getType()), exists);
+  if (load.getMask())
+    mask = arith::AndIOp::create(b, mapping.lookupOrDefault(load.getMask()), mask);
+  request(b, load, mapping.lookup(load.getPtr()), mask);
+  despina::remark(load) << "also prefetched for the block " << distance << " later";
 }
 
-static void prefetchForPrograms(Block &body) {
-  SmallVector<std::pair<LoadOp, SetVector<Operation *>>> loads;
-  int64_t bytes = 0;
-  for (LoadOp load : llvm::make_filter_range(body.getOps<LoadOp>(), streams)) {
-    if (auto ops = indexOpsOf(load)) {
-      loads.emplace_back(load, std::move(*ops));
-      bytes += bytesOf(load);
-    }
+/// Whether a block goes on working after its threads have met, with nothing in flight.
+static bool lingers(Block &body) {
+  bool hasMet = false;
+  for (Operation &op : body) {
+    if (hasMet && (isa<ReduceOp>(op) || (isa<StoreOp>(op) && isTile(op.getOperand(0)))))
+      return true;
+    hasMet |= isa<ReduceOp, ScanOp>(op);
   }
-  for (const auto &[load, ops] : loads)
-    prefetchForProgram(load, ops, llvm::divideCeil(kLeadBytes, bytes));
+  return false;
 }
 
-static void prefetchForNextTrip(scf::ForOp loop) {
-  auto loads = llvm::filter_to_vector(loop.getOps<LoadOp>(), [&](LoadOp load) {
-    // One that only feeds the next trip is early already.
-    return streams(load) && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
-           !llvm::all_of(load->getUsers(), llvm::IsaPred<scf::YieldOp>) &&
-           obstacleToLookingAhead(load, loop).empty();
+static void prefetchForBlocks(Block &body) {
+  auto loads = llvm::filter_to_vector(body.getOps<LoadOp>(), [](LoadOp load) {
+    auto isArithmetic = [](Operation *op) {
+      return isMemoryEffectFree(op) && !op->getNumRegions() && !isa<ExtractOp>(op);
+    };
+    return streams(load) && llvm::any_of(opsBehind(load.getPtr()), numbersBlocks) &&
+           llvm::all_of(opsBehind({load.getPtr(), load.getMask()}), isArithmetic);
   });
-  if (loads.empty())
-    return;
-  OpBuilder builder(loads.back()->getNextNode());
-  FutureTrip trip(builder, loop, 1);
-  auto copies = llvm::map_to_vector(loads, [&](LoadOp load) { return trip.valueOf(load); });
-  for (auto [load, copy] : llvm::zip(loads, copies)) {
-    if (!copy.use_empty()) // It holds another's addresses, so it must really be loaded.
-      continue;
-    makeRequest(copy.getDefiningOp<LoadOp>());
-    despina::remark(load) << "also prefetched for the next trip";
-  }
+  for (LoadOp load : loads)
+    prefetchForBlock(load, llvm::divideCeil(kLeadBytes, bytesOf(loads)));
 }
 
-/// Without one of these, a thread stores as soon as its loads arrive, and soon asks for more.
-static bool waitsForOthers(Block &block) {
-  return llvm::any_of(block, llvm::IsaPred<ReduceOp, ScanOp>);
+/// For the loads that no ring took, such as those of unaligned rows or of an array that is written.
+static void prefetchForTrips(scf::ForOp loop, unsigned numWarps) {
+  auto loads = llvm::filter_to_vector(loop.getOps<LoadOp>(), [&](LoadOp load) {
+    // What all programs read is in the cache already, and their requests would queue for one line.
+    return streams(load) && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
+           differsBetweenPrograms(load.getPtr(), loop) && obstacleToForeseeing(load, loop).empty();
+  });
+  if (loads.empty() || loop->hasAttr(attr::kNumStages))
+    return;
+  int64_t distance = std::min(kLeadBytesPerWarp * numWarps / bytesOf(loads), kMostLeadTrips);
+  if (!distance)
+    return;
+  // A full multiprocessor has enough in flight, unless it asks for half a line at a time.
+  if (!isInSparseLaunch(loop)) {
+    auto isNarrow = [](LoadOp load) {
+      return load.getRun() * elementBytes(load.getType()) < kVectorBytes / 4;
+    };
+    if (distance < 2 || llvm::none_of(loads, isNarrow))
+      return;
+    distance = 1;
+  }
+  OpBuilder builder(loads.back()->getNextNode());
+  FutureTrip trip(builder, loop, distance);
+  for (LoadOp load : loads) {
+    Value pointers = trip.valueOf(load.getPtr());
+    request(builder, load, pointers, trip.maskOf(load));
+    despina::remark(load) << "also prefetched " << distance << (distance == 1 ? " trip" : " trips")
+                          << " ahead";
+  }
 }
 
 namespace despina {
 
 LogicalResult runPrefetch(ModuleOp module) {
-  Block &body = kernelOf(module).front();
+  func::FuncOp kernel = kernelOf(module);
+  KernelOptions options = KernelOptions::of(module);
   // Products keep a kernel busy by themselves, and have their own pipelines.
-  if (module
-          .walk([](Operation *op) {
-            return isa<DotOp, WarpgroupDotOp>(op) ? WalkResult::interrupt() : WalkResult::advance();
-          })
-          .wasInterrupted())
+  if (!options.target.isHopper() || holds<DotOp, WarpgroupDotOp>(kernel))
     return success();
-  if (waitsForOthers(body) && !module->hasAttr(attr::kGridMode) &&
-      KernelOptions::of(module).target.isHopper())
-    prefetchForPrograms(body);
-  module.walk([](scf::ForOp loop) {
-    if (waitsForOthers(*loop.getBody()))
-      prefetchForNextTrip(loop);
-  });
+  if (lingers(kernel.front()))
+    prefetchForBlocks(kernel.front());
+  kernel.walk([&](scf::ForOp loop) { prefetchForTrips(loop, options.numWarps); });
   return success();
 }
 

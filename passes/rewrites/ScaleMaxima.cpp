@@ -77,8 +77,7 @@ namespace despina {
 
 LogicalResult runScaleMaxima(ModuleOp module) {
   // A requirement risks a second compilation, which only kernels bound by arithmetic repay.
-  bool mayRequire = KernelOptions::of(module).speculate &&
-                    module.walk([](DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  bool mayRequire = KernelOptions::of(module).speculate && holds<DotOp>(module);
   module.walk([&](ReduceOp reduce) { scaleAfter(reduce, mayRequire); });
   return success();
 }

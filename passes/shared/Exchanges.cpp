@@ -5,15 +5,6 @@
 using namespace mlir;
 using namespace despina;
 
-uint32_t despina::threadBitsOf(const Layout &layout, uint32_t indexBits) {
-  LinearMap threads = layout.threads();
-  uint32_t bits = 0;
-  for (auto [bit, image] : llvm::enumerate(threads.bases()))
-    if (image & indexBits)
-      bits |= 1u << bit;
-  return bits;
-}
-
 unsigned Exchange::startOf(unsigned table) const {
   unsigned offset = start;
   for (unsigned bytes : ArrayRef(elementBytes).take_front(table))
@@ -25,10 +16,10 @@ unsigned Exchange::startOf(unsigned table) const {
 static Exchange planExchange(Operation *op, unsigned axis, uint32_t below, uint32_t across) {
   Layout layout = layoutOf(op->getOperand(0));
   Exchange exchange;
-  exchange.warpBits = threadBitsOf(layout, across & layout.warps().support());
+  exchange.warpBits = layout.threadBitsOf(across & layout.warps().support());
   if (!exchange.warpBits)
     return exchange;
-  exchange.columnBits = threadBitsOf(layout, ~below & ~across);
+  exchange.columnBits = layout.threadBitsOf(~below & ~across);
   for (unsigned reg = 0; reg < layout.numRegisters(); ++reg)
     exchange.items += !(layout.registers()(reg) & below) && !layout.isDead(reg);
   for (Type type : op->getOperandTypes())
@@ -68,7 +59,7 @@ SmallVector<ScanLevel, 4> despina::levelsOf(tile::ScanOp op) {
 
 uint32_t despina::copyBitsOf(Value value, unsigned numWarps) {
   uint32_t all = numWarps * kWarpSize - 1;
-  return tile::isTile(value) ? all & ~threadBitsOf(layoutOf(value), ~0u) : all;
+  return tile::isTile(value) ? all & ~layoutOf(value).threadBitsOf(~0u) : all;
 }
 
 /// One thread makes an update, and hands what it found to the warps that hold copies.

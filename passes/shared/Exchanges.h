@@ -8,9 +8,6 @@
 
 namespace despina {
 
-/// The bits of the thread's number that select one of these bits of the flat index.
-uint32_t threadBitsOf(const Layout &layout, uint32_t indexBits);
-
 /// A table of partial results, in which each warp leaves its own and finds those of the others.
 /// There is one for each source of the op, and one of validity bits if the axis has padding.
 struct Exchange {

@@ -3,10 +3,11 @@
 using namespace mlir;
 using namespace despina;
 
-/// Larger tiles go through in rounds, so that a conversion does not limit occupancy.
-static constexpr unsigned kExchangeBytes = 32 * 1024;
-/// A lookup repeats its reads in every round, so it gets more room.
-static constexpr unsigned kLookupBytes = 64 * 1024;
+/// Larger tiles go through in rounds. Up to this size, the registers that hold a tile limit
+/// occupancy before its shared memory does.
+static constexpr unsigned kRoundBytes = 64 * 1024;
+/// For an exchange in a kernel that keeps operands or long rows in shared memory too.
+static constexpr unsigned kSmallRoundBytes = 32 * 1024;
 /// A barrier and the round trip that it exposes, in the units of `MovePlan::cost`.
 static constexpr unsigned kBarrierCost = 32;
 
@@ -204,7 +205,7 @@ static MovePlan planExchange(const Layout &from, const Layout &reader, Piece sli
 }
 
 static MovePlan planAffine(const Layout &from, const Layout &to, const IndexMap::Affine &source,
-                           unsigned elementBytes, Target target) {
+                           unsigned elementBytes, Target target, function_ref<bool()> hasRoom) {
   std::optional<MovePlan> shuffle = planShuffle(from, to, source, elementBytes);
   if (shuffle && shuffle->cost <= 2 * kBarrierCost)
     return *shuffle;
@@ -215,7 +216,8 @@ static MovePlan planAffine(const Layout &from, const Layout &to, const IndexMap:
   Piece slice{sliced, source.constant & sliced};
   MovePlan exchange = planExchange(from, reader, slice, flip, 0, elementBytes, target);
   // Rounds are numbered by the reader's registers, so that every thread reads in every round.
-  while (exchange.scratchBytes > kExchangeBytes) {
+  while (exchange.scratchBytes > kSmallRoundBytes &&
+         (exchange.scratchBytes > kRoundBytes || !hasRoom())) {
     uint32_t chosen = std::get<MovePlan::Exchange>(exchange.how).roundBits;
     exchange.cost = ~0u;
     for (uint32_t bit : reader.registers().bases())
@@ -279,7 +281,7 @@ static MovePlan planLookup(ValueRange operands, const Layout &to, unsigned eleme
     Layout from = layoutOf(value);
     uint32_t bits = 0;
     SharedLayout shared = rowMajorWithout(from.space(), elementBytes, bits);
-    while (shared.sizeInBytes() > kLookupBytes) {
+    while (shared.sizeInBytes() > kRoundBytes) {
       bits |= std::bit_floor(from.registers().support() & ~bits);
       shared = rowMajorWithout(from.space(), elementBytes, bits);
     }
@@ -289,7 +291,7 @@ static MovePlan planLookup(ValueRange operands, const Layout &to, unsigned eleme
     for (unsigned n = 0; n < 1u << pieces.inputBits(); ++n) {
       if (!from.space().contains(pieces(n)))
         continue;
-      if (lookup.rounds.empty() || used + shared.sizeInBytes() > kLookupBytes) {
+      if (lookup.rounds.empty() || used + shared.sizeInBytes() > kRoundBytes) {
         lookup.rounds.emplace_back();
         used = 0;
       }
@@ -307,7 +309,13 @@ static MovePlan planLookup(ValueRange operands, const Layout &to, unsigned eleme
 
 MovePlan MovePlan::ofConversion(const Layout &from, const Layout &to, unsigned elementBytes,
                                 Target target) {
-  return planAffine(from, to, {LinearMap::onto(from.space().allBits())}, elementBytes, target);
+  return planAffine(from, to, {LinearMap::onto(from.space().allBits())}, elementBytes, target,
+                    [] { return false; });
+}
+
+static bool hasSharedMemoryToSpare(Operation *move) {
+  return !tile::holds<tile::DotOp, tile::WarpgroupDotOp, tile::ScratchOp>(
+      move->getParentOfType<func::FuncOp>());
 }
 
 MovePlan MovePlan::of(Operation *move) {
@@ -322,7 +330,7 @@ MovePlan MovePlan::of(Operation *move) {
   IndexMap sourceOf(move);
   if (sourceOf.affine())
     return planAffine(layoutOf(move->getOperand(0)), to, *sourceOf.affine(), elementBytes,
-                      KernelOptions::of(move).target);
+                      KernelOptions::of(move).target, [&] { return hasSharedMemoryToSpare(move); });
   if (staysInThreads(move, sourceOf))
     return renaming();
   return planLookup(move->getOperands(), to, elementBytes);

@@ -16,7 +16,7 @@ constexpr int64_t kStepBytes = 32 << 10;
 
 Capacity::Capacity(func::FuncOp kernel) {
   KernelOptions options = KernelOptions::of(kernel);
-  bool hasDots = kernel.walk([](DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  bool hasDots = holds<DotOp>(kernel);
   threads = int64_t(options.numWarps) * kWarpSize;
   sharedBytes = options.target.maxSharedBytes();
   // A row may take half of the registers. Tensor-core kernels are tuned to the limit, and their

@@ -132,6 +132,7 @@ Sweep::Limits Sweep::limitsAlong(unsigned axis, ArrayRef<Operation *> masked) {
     bool isFirst = limits.comparisons.empty();
     limits.least = isFirst ? limit : apply<arith::MinSIOp>(builder, limits.least, limit);
     limits.most = isFirst ? limit : apply<arith::MaxSIOp>(builder, limits.most, limit);
+    limits.zeros = isFirst ? regularity.zerosIn(form.bounds[0].base) : 0;
     limits.comparisons.emplace_back(mask, along);
   }
   return limits;
@@ -272,7 +273,9 @@ Values Sweep::along(unsigned axis, const Window &outer, ValueRange carried, Body
 
   // Scrap j is element j of the head, or else lies as far past the whole vectors.
   Value scraps = subtract(apply<arith::MinSIOp>(builder, deadStart, extent), add(begin, live));
-  if (matchPattern(scraps, m_Zero()))
+  bool isEven = aligned.empty() && limits.zeros >= llvm::Log2_64(unit) &&
+                limits.least == limits.most && extent % unit == 0 && size % unit == 0;
+  if (isEven || matchPattern(scraps, m_Zero()))
     return values;
   if (wishes.narrow && unit > 1)
     values = wishes.narrow(values, unit);

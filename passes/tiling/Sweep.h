@@ -74,6 +74,8 @@ private:
     llvm::SmallVector<std::pair<mlir::Value, unsigned>> comparisons;
     /// Each comparison holds below `least` and fails from `most` on. Both are in [0, extent].
     mlir::Value least, most;
+    /// Where there is one comparison, the low bits that are zero in its limit.
+    unsigned zeros = 0;
   };
 
   void explore(mlir::ValueRange roots);

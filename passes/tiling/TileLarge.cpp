@@ -2,6 +2,7 @@
 // ask for its operands' pieces. The large tiles themselves are then dead.
 
 #include "passes/Remarks.h"
+#include "passes/pipelining/StreamLastReads.h"
 #include "passes/tiling/Combiner.h"
 #include "passes/tiling/Prepare.h"
 #include "passes/tiling/Sweep.h"
@@ -183,14 +184,8 @@ void Tiler::fillSlots() {
   }
 }
 
-/// A row that is read several times should stay in the cache until its last pass, and no longer.
-/// That pass's accesses are marked to be evicted first, which makes room for the rows of other
-/// programs: on the H100 it is worth a tenth of a long softmax's time.
+/// On the H100 this is worth a tenth of a long softmax's time.
 void Tiler::streamLastPasses() {
-  auto stream = [](auto access) {
-    if (access.getCache() == Cache::Default && access.getEviction() == Eviction::Normal)
-      access.setCache(Cache::CS);
-  };
   for (auto &[whole, pieces] : context.reads) {
     auto isEarlier = [&](auto &a, auto &b) { return context.rereads.isBefore(a.first, b.first); };
     Operation *last = llvm::max_element(pieces, isEarlier)->first;
@@ -199,8 +194,8 @@ void Tiler::streamLastPasses() {
     remark(whole) << "read again for each pass over it";
     for (auto [site, piece] : pieces)
       if (site == last)
-        stream(piece);
-    llvm::for_each(stores[last], stream);
+        evictFirst(piece);
+    llvm::for_each(stores[last], evictFirst<StoreOp>);
   }
 }
 

@@ -66,16 +66,17 @@ py::dict describe(const CompiledKernel &code) {
   for (const ArgumentInfo &argument : info.arguments)
     written.append(argument.isWritten);
   using namespace py::literals;
-  return py::dict(
-      "name"_a = toPython(info.sourceName), "entry"_a = info.entry, "hash"_a = code.cacheKey,
-      "from_disk"_a = code.wasCached, "arch"_a = options.target.name(),
-      "device"_a = code.device.properties().name,
-      "simulated"_a = code.device.properties().isSimulator, "num_warps"_a = options.numWarps,
-      "num_stages"_a = options.numStages, "threads"_a = info.threads, "shared"_a = info.sharedBytes,
-      "num_ctas"_a = info.clusterSize, "persistent"_a = info.gridMode == GridMode::Persistent,
-      "registers"_a = resources.registers, "spill_bytes"_a = resources.spillBytes,
-      "blocks_per_multiprocessor"_a = resources.blocksPerMultiprocessor,
-      "written"_a = py::tuple(written));
+  return py::dict("name"_a = toPython(info.sourceName), "entry"_a = info.entry,
+                  "hash"_a = code.cacheKey, "from_disk"_a = code.wasCached,
+                  "arch"_a = options.target.name(), "device"_a = code.device.properties().name,
+                  "simulated"_a = code.device.properties().isSimulator,
+                  "num_warps"_a = options.numWarps, "num_stages"_a = options.numStages,
+                  "threads"_a = info.threads, "shared"_a = info.sharedBytes,
+                  "num_ctas"_a = info.clusterSize, "programs_per_block"_a = info.programsPerBlock,
+                  "persistent"_a = info.gridMode == GridMode::Persistent,
+                  "registers"_a = resources.registers, "spill_bytes"_a = resources.spillBytes,
+                  "blocks_per_multiprocessor"_a = resources.blocksPerMultiprocessor,
+                  "written"_a = py::tuple(written));
 }
 
 /// Compiles the kernel again, keeping what a launch throws away.

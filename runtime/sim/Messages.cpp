@@ -56,7 +56,10 @@ static std::string describeBlock(const Grid &grid, std::array<unsigned, 3> id) {
     return formatv("persistent block {0}", id[0]);
   uint64_t x = std::max<uint64_t>(grid.options.logicalGrid[0], 1);
   uint64_t y = std::max<uint64_t>(grid.options.logicalGrid[1], 1);
-  return describeProgram({id[0] % x, id[0] / x % y, id[0] / x / y});
+  unsigned count = grid.kernel.programsPerBlock;
+  uint64_t number = uint64_t{id[0]} * count;
+  std::string first = describeProgram({number % x, number / x % y, number / x / y});
+  return count == 1 ? first : formatv("{0} or one of the next {1}", first, count - 1).str();
 }
 
 std::string describeFault(const Warp &warp, unsigned lane, const Twine &what, const Twine &note) {

@@ -5,7 +5,10 @@
 # RUN: FileCheck %s --check-prefix ODD < %t.ptx
 # RUN: FileCheck %s --check-prefix REMARK < %t.remarks
 # RUN: %ptxas -arch sm_90a %t.ptx -o %t.cubin
-# RUN: despina-opt %s --kernel copy --signature "*fp32:16, *fp32:16, i32:16" --overlap --emit ptx | FileCheck %s --check-prefix OVERLAP
+# RUN: despina-opt %s --kernel twice --signature "*fp32:16, *fp32:16" --emit ptx | FileCheck %s --check-prefix APART
+# RUN: despina-opt %s --kernel twice --signature "*fp32:16, *fp32:16" --overlap --emit ptx | FileCheck %s --check-prefix OVERLAP
+# RUN: despina-opt %s --kernel grouped --signature "*fp32:16, *fp16:16, i32:16" --emit ptx | FileCheck %s --check-prefix ONCE
+# RUN: despina-opt %s --kernel grouped --signature "*fp32:16, *fp16:16, i32" --emit ptx | FileCheck %s --check-prefix EACH
 # RUN: despina-opt %s --kernel hinted --signature "*i64:16, *i64:16" --emit ptx > %t.ptx
 # RUN: FileCheck %s --check-prefix HINTS < %t.ptx
 # RUN: %ptxas -arch sm_90a %t.ptx -o %t.cubin
@@ -22,22 +25,42 @@ import despina.language as tl
 # One base serves both of a thread's vectors, and nothing branches.
 # EVEN: .reqntid 128
 # EVEN-NOT: bra
-# EVEN: ld.global.nc.v4.b32 {{.*}}, {{\[}}[[BASE:%rd[0-9]+]]+0]
-# EVEN: ld.global.nc.v4.b32 {{.*}}, {{\[}}[[BASE]]+2048]
+# EVEN: ld.global.v4.b32 {{.*}}, {{\[}}[[BASE:%rd[0-9]+]]+0]
+# EVEN: ld.global.v4.b32 {{.*}}, {{\[}}[[BASE]]+2048]
 # EVEN-COUNT-2: st.global.v4.b32
 # EVEN: .file 1 "{{.*}}global-memory.py"
 
 # A mask that may end anywhere costs full width only in the warp where it does.
 # ODD: vote.sync.any
-# ODD-DAG: ld.global.nc.u16
-# ODD-DAG: ld.global.nc.v4.b32
+# ODD-DAG: ld.global.u16
+# ODD-DAG: ld.global.v4.b32
 # REMARK: loads 16 bytes at a time, but less in a warp where the mask or the tile ends
-
-# OVERLAP: ld.global.v4.b32
 @despina.jit
 def copy(x, out, n):
     i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
     tl.store(out + i, tl.load(x + i, i < n), i < n)
+
+
+# Only a load that has a store to pass is free to move.
+# APART: ld.global.v4.b32
+# APART: ld.global.nc.v4.b32
+# OVERLAP-COUNT-2: ld.global.v4.b32
+@despina.jit
+def twice(x, out):
+    for half in tl.static_range(2):
+        i = half * 512 + tl.arange(0, 512)
+        tl.store(out + i, tl.load(x + i))
+
+
+# A thread's eight elements share a scale, which it loads once unless the mask may end among them.
+# ONCE: ld.global.b32
+# ONCE-NOT: ld.global
+# ONCE: st.global.v4.b32
+# EACH-COUNT-8: ld.global.b32
+@despina.jit
+def grouped(scales, out, n):
+    i = tl.arange(0, 1024)
+    tl.store(out + i, tl.load(scales + i // 32, i < n))
 
 
 # HINTS: ld.global.cg.v2.b64

@@ -10,10 +10,10 @@
 !flat = tensor<4096xi32, #rows>
 !p = !tile.ptr<f16>
 
-// A 64x64 tile goes from rows to columns in whole matrices.
-// CHECK-COUNT-4: stmatrix.sync.aligned.m8n8.x4.trans.shared.b16
+// A 64x64 tile goes from rows to columns in whole matrices, and each vector is stored as it came.
+// CHECK-COUNT-4: st.shared.v4
 // CHECK: bar.sync
-// CHECK-COUNT-4: ld.shared.v4
+// CHECK-COUNT-4: ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16
 // AMPERE-COUNT-4: st.shared.v4
 
 // Trading a lane bit for a register bit sends half of the 16 words across, and needs no barrier.

@@ -17,6 +17,7 @@ class Case:
     num_warps: int = 4
     num_stages: int = 3
     arch: str = "sm_90a"
+    crowding: str = ""  # What the compiler is told of the grid, if not the truth.
     disabled: tuple = ()
     wide_offsets: bool = False  # Whether the launch also has an array of over 2^31 elements.
 

@@ -22,6 +22,7 @@ INSTRUCTIONS = [
     "wgmma",
     "cp.async.c",
     "cp.async.bulk",
+    "prefetch",
     "setmaxnreg",
     "multicast",
     "despina.program",
@@ -107,7 +108,9 @@ def _compare(expected, places, before, after):
 
 
 def check(case, expected, on_gpu):
-    os.environ.update(DESPINA_ARCH=case.arch, DESPINA_DISABLE=",".join(case.disabled))
+    os.environ.update(
+        DESPINA_ARCH=case.arch, DESPINA_CROWDING=case.crowding, DESPINA_DISABLE=",".join(case.disabled)
+    )
     memory, places = _lay_out(expected)
     before = memory.copy()
     if on_gpu:
@@ -128,4 +131,5 @@ def check(case, expected, on_gpu):
         outcome = _compare(expected, places, before, after)
     ptx = compiled.asm["ptx"]
     outcome.counts |= {name: 1 for name in INSTRUCTIONS if name in ptx}
+    outcome.counts |= {"packed programs": 1} if compiled.metadata.programs_per_block > 1 else {}
     return outcome

@@ -149,6 +149,7 @@ def shrink(case, fails, seconds=60):
         {"grid": (1,)},
         {"wide_offsets": False},
         {"disabled": ()},
+        {"crowding": "ordinary"},
         {"num_stages": 3},
         {"arch": "sm_90a"},
     ]

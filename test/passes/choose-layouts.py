@@ -5,6 +5,8 @@
 # RUN: %{choose} --kernel weights --arch sm_80 --disable park-operands | FileCheck %s --check-prefix HELD
 # RUN: %{choose} --kernel weights | FileCheck %s --check-prefix GROUPS
 # RUN: %{choose} --kernel weights --num-warps 2 | FileCheck %s --check-prefix PARKED
+# RUN: %{choose} --kernel small_transpose | FileCheck %s --check-prefix SMALL
+# RUN: %{choose} --kernel scan_down | FileCheck %s --check-prefix SCAN --implicit-check-not tile.convert
 import despina
 import despina.language as tl
 
@@ -35,6 +37,23 @@ def chain(x, out, n):
 @despina.jit
 def transpose(x, out, n):
     tl.store(out + cells(64, 64), tl.load(x + cells(64, 64)).T)
+
+
+# Even a small tile goes through shared memory, where the other way is a quarter of a line a request.
+# SMALL: [[ROWS:#layout[0-9]*]] = #tile.layout<[4, 8, 16, 32, 64], [128, 256]>
+# SMALL: tile.load {{.*}} tensor<32x32x!tile.ptr<f32>, [[ROWS]]>
+# SMALL: tile.store {{.*}} tensor<32x32x!tile.ptr<f32>, [[ROWS]]>
+@despina.jit
+def small_transpose(x, out, n):
+    tl.store(out + cells(32, 32), tl.load(x + cells(32, 32)).T)
+
+
+# Each warp has sixteen consecutive rows, so only its totals meet the others'.
+# SCAN: [[BLOCKS:#layout[0-9]*]] = #tile.layout<[4, 8, 16, 32, 64], [2048, 4096]>
+# SCAN: tile.scan {{.*}} tensor<64x128xf32, [[BLOCKS]]>
+@despina.jit
+def scan_down(x, out, n):
+    tl.store(out + cells(64, 128), tl.cumsum(tl.load(x + cells(64, 128)), 0))
 
 
 # PARKED: [[W:%.*]] = tile.stage

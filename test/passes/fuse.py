@@ -1,7 +1,6 @@
 # RUN: despina-opt %s --kernel chain --signature "*fp32:16, *fp32:16, 1024" --emit scheduled --remarks 2> %t | FileCheck %s
 # RUN: FileCheck %s --check-prefix REMARK < %t
-# RUN: despina-opt %s --kernel chain --signature "*fp32:16, *fp32:16, 8192" --emit scheduled | FileCheck %s --check-prefix LARGE
-# RUN: despina-opt %s --kernel chain --signature "*fp32:16, *fp32:16, 8192" --overlap --emit scheduled | FileCheck %s
+# RUN: despina-opt %s --kernel chain --signature "*fp32:16, *fp32:16, 8192" --emit scheduled | FileCheck %s
 # RUN: despina-opt %s --kernel chain --signature "*fp32:16, *fp32:16, 1024" --disable fuse --emit scheduled | FileCheck %s --check-prefix OFF
 # RUN: despina-opt %s --kernel held --signature "*fp16:16, *fp32:16, *fp32:16" --emit scheduled | FileCheck %s --check-prefix HELD
 # RUN: despina-opt %s --kernel looped --signature "*fp32:16, *fp32:16, i32" --emit scheduled | FileCheck %s --check-prefix LOOP
@@ -16,7 +15,6 @@ import despina.language as tl
 # CHECK: math.exp {{.*}}tile.fused
 # CHECK: arith.mulf {{.*}}tile.fused
 # REMARK: 2 operations are fused into this one
-# LARGE: tile.load {{.*}}tile.fused
 # OFF-NOT: tile.fused
 @despina.jit
 def chain(x, out, N: tl.constexpr):

@@ -1,7 +1,7 @@
 # DEFINE: %{run} = despina-opt %s --signature "*fp16:16, *fp16:16, *fp32:16, i32:8, i32:8"
 # DEFINE: %{ptxas} = %ptxas -v -arch=sm_90a %t.ptx -o %t.cubin 2>&1 | FileCheck %s --check-prefix PTXAS
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel product | FileCheck %s --check-prefix PRODUCT
-# RUN: %{run} --num-warps 8 --emit scheduled --kernel product --single-wave | FileCheck %s --check-prefix ONCE
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel product --crowding alone | FileCheck %s --check-prefix ONCE
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel product --no-speculation | FileCheck %s --check-prefix THREADS
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel product --overlap --remarks 2>&1 | FileCheck %s --check-prefix WRITTEN
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel gathered --remarks 2>&1 | FileCheck %s --check-prefix GATHERED

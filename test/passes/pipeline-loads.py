@@ -9,6 +9,13 @@
 # RUN: %{run} --kernel rows --signature "*fp32:16, *fp32:16, i32, 4096" | FileCheck %s --check-prefix PRIVATE
 # RUN: %{run} --kernel one_step --signature "*fp16:16, *fp32:16, i32" | FileCheck %s --check-prefix STEP
 # RUN: %{run} --kernel held_back --signature "*i32:16, *i32:16, i32" --remarks 2>&1 | FileCheck %s --check-prefix WHY
+# DEFINE: %{sweep} = %{run} --kernel sweep --signature "*fp16:16, *fp32:16, i32, 1024"
+# RUN: %{sweep} --crowding sparse | FileCheck %s --check-prefix DEEP
+# RUN: %{sweep} | FileCheck %s --check-prefix NONE
+# RUN: %{sweep} --crowding sparse --disable deepen-pipelines | FileCheck %s --check-prefix NONE
+# RUN: %{sweep} --crowding sparse --num-stages 1 | FileCheck %s --check-prefix NONE
+# RUN: %{run} --kernel sweep --signature "*fp16:16, *fp32:16, 5, 1024" --crowding sparse | FileCheck %s --check-prefix NONE
+# RUN: %{run} --kernel sweep --signature "*fp16:16, *fp32:16, i32, 128" --crowding sparse --remarks 2>&1 | FileCheck %s --check-prefix WIDENED
 
 import despina
 import despina.language as tl
@@ -94,3 +101,22 @@ def held_back(links, out, steps):
         tl.store(here, tl.load(here) + at)
         if step % 3 == 0:
             at += tl.load(links + step * 128 + tl.arange(0, 128))
+
+
+# Eight trips of 2 KB are in flight, but a short run of the loop takes a plain copy of it.
+# DEEP: scf.if
+# DEEP: tile.ring {tile.private{{.*}} : !ring
+# DEEP-COUNT-8: tile.commit
+# DEEP: scf.for
+# DEEP: } else {
+# DEEP: scf.for
+# DEEP: tile.load
+# A thread holds one half, which is too little for cp.async, so sixteen threads copy for all.
+# WIDENED: pipelined with 16-byte cp.async in 16 stages, as the launch has few programs
+@despina.jit
+def sweep(x, out, trips, WIDTH: tl.constexpr):
+    i = tl.arange(0, WIDTH)
+    total = tl.zeros((WIDTH,), tl.float32)
+    for trip in range(trips):
+        total += tl.load(x + trip * WIDTH + i)
+    tl.store(out + i, total)

@@ -13,6 +13,7 @@ from differential.worker import Worker
 REGRESSIONS = sorted((pathlib.Path(__file__).parents[1] / "differential/regressions").glob("*.py"))
 QUICK_RUN = {
     "mixed": 80,
+    "crowds": 40,
     "addressing": 20,
     "streams": 20,
     "chained_dots": 20,

@@ -36,7 +36,8 @@ def test_with_and_without(device, monkeypatch, disabled):
 def row_sums(x, out, stride, width):
     i = tl.arange(0, 16384)
     start = tl.multiple_of(tl.program_id(0) * stride, 16)
-    tl.store(out + tl.program_id(0), tl.sum(tl.load(x + start + i, i < width)))
+    row = tl.load(x + start + i, i < width)
+    tl.store(out + tl.program_id(0), tl.sum(row * tl.max(row)))
 
 
 def test_more_programs_than_prefetches_run_ahead(device):
@@ -44,7 +45,7 @@ def test_more_programs_than_prefetches_run_ahead(device):
     out = device.put(np.zeros(300, np.int32))
     compiled = row_sums[(300,)](device.put(x), out, 32, 32, num_warps=8)
     assert "prefetch.global" in compiled.asm["ptx"]
-    np.testing.assert_array_equal(device.get(out), x.sum(1))
+    np.testing.assert_array_equal(device.get(out), x.sum(1, np.int32) * x.max(1))
 
 
 @despina.jit

@@ -116,11 +116,20 @@ def running_max(x, out, n, start, stop, step, BLOCK: tl.constexpr, STAGES: tl.co
 
 
 @pytest.mark.parametrize(
-    ("block", "stages", "copies"), [(256, None, False), (2048, 2, True), (2048, 4, True)]
+    ("block", "stages", "crowding", "copies"),
+    [
+        (256, None, "ordinary", False),
+        (256, None, "sparse", True),
+        (2048, None, "sparse", True),
+        (2048, 2, "ordinary", True),
+        (2048, 4, "ordinary", True),
+    ],
 )
-def test_loads_that_feed_no_dot(device, block, stages, copies):
+def test_loads_that_feed_no_dot(device, monkeypatch, block, stages, crowding, copies):
+    monkeypatch.setenv("DESPINA_CROWDING", crowding)
     most = 2**31 - 1
-    for bounds in [(0, 0, 1), (3, 4, 1), (-2, 8, 2), (most - 5, most, 2), (0, most, most - 1)]:
+    short = [(0, 0, 1), (3, 4, 1), (-2, 8, 2), (most - 5, most, 2), (0, most, most - 1)]
+    for bounds in [*short, (0, 6, 1), (most - 50, most, 3)]:
         trips = len(range(*bounds))
         x = integers(max(trips * block - 48, 16), dtype=np.float32) - 10
         out = device.put(np.zeros(block, np.float32))

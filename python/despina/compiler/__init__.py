@@ -29,7 +29,8 @@ class Metadata(NamedTuple):
     num_ctas: int  # Blocks in a cluster.
     threads: int  # In a block, with any warps that the compiler added.
     shared: int  # Bytes of shared memory for a block.
-    persistent: bool  # Whether a block runs several programs.
+    persistent: bool  # Whether a block runs several programs in turn.
+    programs_per_block: int  # That it runs side by side.
     registers: int  # Of a thread. The simulator allocates none.
     spill_bytes: int
     blocks_per_multiprocessor: int

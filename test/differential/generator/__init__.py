@@ -7,7 +7,8 @@ from . import products, programs
 from .writer import Writer
 
 FAMILIES = {
-    "mixed": 44,
+    "mixed": 34,
+    "crowds": 10,
     "streams": 10,
     "addressing": 12,
     "chained_dots": 12,
@@ -31,6 +32,8 @@ def generate(seed, optional_passes, family=None, on_gpu=False):
                 # Offsets are widened along with what is computed from them, so nothing may overflow.
                 wide_offsets=is_product and not w.used and w.chance(0.08),
             )
+            crowding = w.weighted({"": 5, "ordinary": 2, "crowded": 2})
+            case = case.but(crowding="crowded" if family == "crowds" else crowding)
             odds = w.weighted({0: 6, 0.1: 2, 0.4: 1})
             needed = ["tile-large"] if w.most_elements > 32 * 32 * w.num_warps else []
             case = case.but(disabled=tuple(p for p in optional_passes if w.chance(odds) and p not in needed))

@@ -96,7 +96,7 @@ def branch(w, steps):
 
 @contextlib.contextmanager
 def _trips(w, hinted):
-    i, trips = w.fresh("i"), w.weighted({0: 1, 1: 1, 2: 2, 3: 3, 4: 1, 5: 1, 7: 0.5})
+    i, trips = w.fresh("i"), w.weighted({0: 1, 1: 1, 2: 2, 3: 3, 4: 1, 5: 1, 7: 1.5, 19: 0.7})
     start, step = w.choice([0, 0, 0, 1, 4]), w.choice([1, 1, 1, 2, 3, 16])
     stop = start + trips * step - w.randrange(step)
     form = w.weighted({"up": 6, "down": 1, "hinted": hinted, "uneven": 1, "while": 1})
@@ -159,6 +159,17 @@ def mixed(w):
     w.most_elements = 32 * w.num_warps * w.weighted({8: 3, 16: 3, 32: 1})
     accesses.load(w)
     take_steps(w, _some_of(w, STEPS), w.randint(2, 8))
+    accesses.store_unused(w)
+
+
+def crowds(w):
+    """Programs small enough to share a block, in grids that leave its last places empty."""
+    w.begin(w.choice([(3,), (5,), (9,), (18,), (37,), (3, 3), (2, 1, 5)]), w.choice([1, 1, 2, 4, 4, 8]))
+    w.extents = [w.choice([1, 2, 3, 4, 5, 8, 12, 16, 17, 32, 50, 64, 128]) for _ in range(3)]
+    w.most_elements = 32 * w.num_warps * w.choice([1, 2, 4])
+    accesses.load(w)
+    steps = {step: weight for step, weight in STEPS.items() if step is not operations.dot}
+    take_steps(w, _some_of(w, steps), w.randint(2, 8))
     accesses.store_unused(w)
 
 

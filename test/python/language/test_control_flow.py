@@ -251,3 +251,25 @@ def test_the_grid(device):
     out = device.put(np.zeros(24, "int32"))
     kernel[(2, 3, 4)](out)
     assert device.get(out).tolist() == list(range(24))
+
+
+@despina.jit(do_not_specialize=["start", "stop"])
+def count_trips(out, start, stop, STEP: tl.constexpr):
+    trips, last = 0, start
+    for i in range(start, stop, STEP):
+        trips += 1
+        last = i
+    tl.store(out, trips)
+    tl.store(out + 1, last)
+
+
+@pytest.mark.parametrize("step", [1, 3, 2**30, 2**31 - 1, -7])
+def test_a_constant_step_never_wraps_past_the_stop(device, step):
+    most = 2**31 - 1
+    ends = [-most - 1, -most + 8, -5, 0, 4, most - 8, most]
+    for start, stop in itertools.product(ends, ends):
+        trips = range(start, stop, step)
+        if len(trips) < 20:
+            out = device.put(np.zeros(2, np.int32))
+            count_trips[(1,)](out, start, stop, step)
+            assert device.get(out).tolist() == [len(trips), trips[-1] if trips else start], (start, stop)

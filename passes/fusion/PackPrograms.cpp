@@ -1,0 +1,206 @@
+// The pack-programs pass. See Passes.td.
+
+#include "ir/Layout.h"
+#include "ir/Options.h"
+#include "passes/Remarks.h"
+#include "passes/fusion/ProgramAxis.h"
+#include "passes/rewrites/FlattenGrid.h"
+#include "passes/shared/Exchanges.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+/// An H100 starts a block every 0.6 ns, in which its memory moves 1.8 KB. Four warps with eight
+/// elements a thread outlast that.
+constexpr unsigned kWarps = 4, kRegisters = 8;
+/// A program of more ops than this takes long enough, however small its tiles.
+constexpr unsigned kLongProgram = 256;
+
+static bool diverges(Operation *op, const VaryingValues &varying) {
+  auto branch = dyn_cast<scf::IfOp>(op);
+  return branch && varying.contains(branch.getCondition());
+}
+
+static bool canRunSideBySide(Operation *op, const VaryingValues &varying) {
+  if (isa<scf::WhileOp, CompareExchangeOp, InlineAsmOp, PrintOp, ScratchOp, DotOp, WarpgroupDotOp>(
+          op))
+    return false;
+  // One program may be waiting for another.
+  if (auto load = dyn_cast<LoadOp>(op);
+      load ? load.getIsVolatile() : isa<AtomicOp>(op) && !op->use_empty())
+    return false;
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (loop && llvm::any_of(loop->getOperands().take_front(loop.getNumControlOperands()),
+                           [&](Value bound) { return varying.contains(bound); }))
+    return false;
+  bool hasMask = isa<LoadOp, StoreOp, AtomicOp>(op);
+  for (Operation *around = op->getParentOp(); around; around = around->getParentOp()) {
+    if (loop && diverges(around, varying))
+      return false;
+    if (isa<ReduceOp, ScanOp>(around) && (varying.reach(op) || hasMask || isa<ProgramIdOp>(op)))
+      return false;
+  }
+  // Masks make more values vary than do now.
+  return takesProgramAxis(op) || isa<HintOp, AssumeOp, RequireOp, YieldOp>(op) ||
+         !op->getNumOperands();
+}
+
+static Packing choosePacking(func::FuncOp kernel, const VaryingValues &varying,
+                             const KernelOptions &options) {
+  unsigned registers = 1, ops = 0, wanted = kRegisters;
+  kernel.walk([&](Operation *op) {
+    ++ops;
+    for (Value result : op->getResults())
+      if (isTile(result) && varying.contains(result))
+        registers = std::max(registers, layoutOf(result).numRegisters());
+    // The programs of a thread share each barrier, and many of the shuffles before it.
+    if (isa<ReduceOp>(op) && exchangeBytes(op))
+      wanted = 2 * kRegisters;
+  });
+  bool fillsBlock = options.numWarps >= kWarps && registers >= kRegisters;
+  if (fillsBlock || registers * options.numWarps > 2 * kWarps * kRegisters)
+    return {};
+  return {std::max(kWarps / options.numWarps, 1u),
+          ops < kLongProgram && !options.maxRegisters ? std::clamp(wanted / registers, 1u, 8u) : 1};
+}
+
+namespace {
+
+/// Makes a program do nothing where a condition is false, with masks in place of branches.
+struct Predicator {
+  /// `isShared` says that some program of the block is sure to run these ops.
+  void guard(Block &block, Value condition, bool isShared) {
+    for (Operation &op : llvm::make_early_inc_range(block))
+      guard(&op, condition, isShared);
+  }
+
+  void guard(Operation *op, Value condition, bool isShared) {
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    auto like = [&](Value shaped, Value scalar) -> Value {
+      return isTile(shaped) ? SplatOp::create(b, maskTypeOf(shaped.getType()), scalar) : scalar;
+    };
+    auto mask = [&](auto access) {
+      Value all = like(access.getPtr(), condition), own = access.getMask();
+      access.getMaskMutable().assign(own ? arith::AndIOp::create(b, own, all) : all);
+    };
+    TypeSwitch<Operation *>(op)
+        .Case<LoadOp, StoreOp>([&](auto access) {
+          if (!isShared || varying.reach(op))
+            mask(access);
+        })
+        .Case([&](AtomicOp atomic) { mask(atomic); })
+        .Case([&](AssertOp check) {
+          Value holds = check.getCondition();
+          check.getConditionMutable().assign(
+              arith::OrIOp::create(b, holds, like(holds, negate(b, condition))));
+        })
+        // Promises need not hold where no program runs, and have been put to use by now.
+        .Case<HintOp, AssumeOp>([&](auto) {
+          op->replaceAllUsesWith(op->getOperands().take_front(op->getNumResults()));
+          op->erase();
+        })
+        .Case<scf::ForOp, scf::IfOp>([&](auto) {
+          if (!isShared || diverges(op, varying))
+            return flatten(cast<scf::IfOp>(op), condition);
+          for (Region &region : op->getRegions())
+            for (Block &block : region)
+              guard(block, condition, isShared);
+        });
+  }
+
+  void flatten(scf::IfOp branch, Value around) {
+    ImplicitLocOpBuilder b(branch.getLoc(), branch);
+    Value taken = branch.getCondition();
+    SmallVector<Operation *, 2> yields;
+    for (auto [region, condition] :
+         llvm::zip(branch->getRegions(), std::array{taken, negate(b, taken)}))
+      for (Block &block : region) {
+        guard(block, arith::AndIOp::create(b, around, condition), /*isShared=*/false);
+        yields.push_back(block.getTerminator());
+        branch->getBlock()->getOperations().splice(branch->getIterator(), block.getOperations(),
+                                                   block.begin(), std::prev(block.end()));
+      }
+    for (auto [n, result] : llvm::enumerate(branch.getResults()))
+      selections.emplace_back(result, arith::SelectOp::create(b, taken, yields[0]->getOperand(n),
+                                                              yields[1]->getOperand(n)));
+    flattened.push_back(branch);
+  }
+
+  static Value negate(ImplicitLocOpBuilder &b, Value condition) {
+    return arith::XOrIOp::create(b, condition, arith::ConstantIntOp::create(b, 1, 1));
+  }
+
+  /// The branches' results stay in use until the end, since the analysis knows them.
+  void finish() {
+    for (auto [result, selected] : selections)
+      result.replaceAllUsesWith(selected);
+    for (scf::IfOp branch : flattened)
+      branch.erase();
+  }
+
+  const VaryingValues &varying;
+  SmallVector<std::pair<Value, Value>> selections;
+  SmallVector<scf::IfOp> flattened;
+};
+
+} // namespace
+
+/// Leaves one `tile.program_id`, for the program's place in its block, and masks those past the
+/// end.
+static void numberPrograms(func::FuncOp kernel, const VaryingValues &varying, unsigned perBlock,
+                           bool speculate) {
+  SmallVector<ProgramIdOp> uses;
+  kernel.walk([&](ProgramIdOp id) { uses.push_back(id); });
+  auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
+  auto constant = [&](unsigned value) -> Value {
+    return arith::ConstantIntOp::create(b, value, 32);
+  };
+  Value first = arith::MulIOp::create(b, BlockIdOp::create(b), constant(perBlock));
+  Value number = arith::AddIOp::create(b, first, ProgramIdOp::create(b, 0));
+  Value count = NumProgramsOp::create(b, 0);
+  std::array<Value, 3> ids = {number};
+  if (speculate && llvm::all_of(uses, [](ProgramIdOp id) { return id.getAxis() == 0; })) {
+    for (unsigned axis : {1, 2})
+      RequireOp::create(b, arith::SubIOp::create(b, constant(1), NumProgramsOp::create(b, axis)));
+  } else {
+    ids = programIdsOf(b, b.getLoc(), number);
+    for (unsigned axis : {1, 2})
+      count = arith::MulIOp::create(b, count, NumProgramsOp::create(b, axis));
+  }
+
+  Predicator predicator{varying};
+  predicator.guard(kernel.front(),
+                   arith::CmpIOp::create(b, arith::CmpIPredicate::slt, number, count), true);
+  predicator.finish();
+  for (ProgramIdOp id : uses) {
+    id.replaceAllUsesWith(ids[id.getAxis()]);
+    id.erase();
+  }
+}
+
+namespace despina {
+
+LogicalResult runPackPrograms(ModuleOp module) {
+  func::FuncOp kernel = kernelOf(module);
+  KernelOptions options = KernelOptions::of(module);
+  // A failed assertion names its program by its block.
+  if (options.debug || module->hasAttr(attr::kGridMode))
+    return success();
+  VaryingValues varying(kernel);
+  Packing packing = choosePacking(kernel, varying, options);
+  auto check = [&](Operation *op) { return WalkResult(success(canRunSideBySide(op, varying))); };
+  if (packing.programs() == 1 || kernel.getBody().walk(check).wasInterrupted() ||
+      isAtMost(Crowding::Ordinary, module))
+    return success();
+
+  numberPrograms(kernel, varying, packing.programs(), options.speculate);
+  addProgramAxis(kernel, packing);
+  Builder builder(module);
+  module->setAttr(attr::kGridMode, builder.getStringAttr("flat"));
+  module->setAttr(attr::kProgramsPerBlock, builder.getI32IntegerAttr(packing.programs()));
+  remark(kernel) << packing.programs() << " programs share each block";
+  return success();
+}
+
+} // namespace despina

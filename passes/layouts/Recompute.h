@@ -1,0 +1,25 @@
+// Offsets, pointers and masks come from ranges and scalars alone. Such a tile is never converted:
+// it is computed again in each layout that wants it.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "ir/Layout.h"
+
+namespace despina {
+
+bool reshapesInPlace(mlir::Operation *op);
+
+/// Whether an op can give its results in any layout, from operands in `operandLayout`.
+bool followsAnyLayout(mlir::Operation *op);
+Layout operandLayout(mlir::Operation *op, mlir::Value operand, const Layout &result);
+
+/// A copy of such an op, just before it, whose results have a layout. Its operands are the old.
+mlir::Operation *cloneInLayout(mlir::Operation *op, const Layout &layout);
+
+/// Whether a value is made by such ops alone. A scalar and a null value count.
+bool isRecomputable(mlir::Value value);
+/// A recomputable tile that has a layout already, in another. A null value stays null.
+mlir::Value recomputeIn(const Layout &layout, mlir::Value tile);
+
+} // namespace despina
