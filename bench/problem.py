@@ -1,8 +1,11 @@
 """What a benchmark is: inputs, the right answer, a launch, and the configurations worth trying."""
 
+import importlib
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -35,7 +38,14 @@ class Family:
     sizes: Sequence[tuple[int, ...]]
 
 
-FAMILIES: list[Family] = []
+_REGISTERED: list[Family] = []
+
+
+def families() -> list[Family]:
+    """All that the files in cases/ define."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent / "cases")]):
+        importlib.import_module(f"cases.{module.name}")
+    return _REGISTERED
 
 
 def family(
@@ -44,7 +54,7 @@ def family(
     """Registers a function from a size to a problem. `kernels` names a file in kernels/."""
 
     def register(make: Callable[..., Problem]) -> Callable[..., Problem]:
-        FAMILIES.append(Family(make.__name__, kernels, make, sizes))
+        _REGISTERED.append(Family(make.__name__, kernels, make, sizes))
         return make
 
     return register

@@ -10,7 +10,6 @@ import dataclasses
 import importlib
 import json
 import math
-import pkgutil
 import re
 import statistics
 import sys
@@ -20,7 +19,7 @@ from pathlib import Path
 import torch
 
 import despina
-from problem import FAMILIES
+from problem import families
 from race import Entrant, Race, Result, load_kernels
 
 
@@ -55,11 +54,9 @@ def show(case: str, results: dict[str, Result], is_timed: bool) -> None:
 
 def main() -> int:
     options = parse_arguments()
-    for module in pkgutil.iter_modules([str(Path(__file__).parent / "cases")]):
-        importlib.import_module(f"cases.{module.name}")
     cases = {
         name: (family, size)
-        for family in FAMILIES
+        for family in families()
         for size in (family.sizes[:1] if options.small else family.sizes[1:])
         if re.search(options.only, name := f"{family.kernels}/{family.name} {'x'.join(map(str, size))}")
     }

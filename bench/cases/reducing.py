@@ -27,7 +27,9 @@ def by_rows(name: str, height: int, width: int) -> Callable[..., None]:
     return launch
 
 
-@family("reducing", SMALL, (65536, 512), (8192, 4096), (32768, 1000), (32768, 781), (1024, 50257))
+@family(
+    "reducing", SMALL, (524288, 64), (65536, 512), (8192, 4096), (32768, 1000), (32768, 781), (1024, 50257)
+)
 def softmax(height: int, width: int) -> Problem:
     return Problem(
         lambda: [normal(height, width)],
@@ -47,7 +49,7 @@ def layer_norm(height: int, width: int) -> Problem:
     )
 
 
-@family("reducing", SMALL, (32768, 1024), (8192, 4096), (64, 8192))
+@family("reducing", SMALL, (262144, 128), (32768, 1024), (8192, 4096), (64, 8192))
 def rms_norm(height: int, width: int) -> Problem:
     return Problem(
         lambda: [normal(height, width), normal(width)],

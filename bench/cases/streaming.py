@@ -88,3 +88,30 @@ def gather(height: int, width: int, count: int) -> Problem:
         every(ROWS=(4, 16)),
         tolerance=0,
     )
+
+
+@family("streaming", (5, 200), (8192, 4096), (32768, 1000))
+def add_bias(height: int, width: int) -> Problem:
+    size = height * width
+    return Problem(
+        lambda: [normal(height, width), normal(width)],
+        torch.add,
+        lambda k, *arrays, BLOCK: k.add_bias[(cdiv(size, BLOCK),)](*arrays, size, width, BLOCK),
+        BLOCKS,
+    )
+
+
+@family("streaming", (3072,), (1 << 25,))
+def dequantize(size: int) -> Problem:
+    group = 64
+
+    def library(packed: Tensor, scales: Tensor) -> Tensor:
+        levels = torch.stack([packed & 15, packed >> 4], 1).view(-1, group)
+        return ((levels - 8.0) * scales[:, None]).to(scales.dtype).view(-1)
+
+    return Problem(
+        lambda: [torch.randint(256, (size // 2,), dtype=torch.uint8), normal(size // group)],
+        library,
+        lambda k, *arrays, BLOCK: k.dequantize[(cdiv(size, BLOCK),)](*arrays, size, group, BLOCK),
+        BLOCKS,
+    )

@@ -55,3 +55,19 @@ def gather_rows(table, picks, out, count, width, ROWS: tl.constexpr, BLOCK: tl.c
     row = tl.load(picks + i, i < count)[:, None]
     inside = (i < count)[:, None] & (j < width)
     tl.store(out + i[:, None] * width + j, tl.load(table + row * width + j, inside), inside)
+
+
+@despina.jit
+def add_bias(x, bias, out, size, width, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = i < size
+    tl.store(out + i, tl.load(x + i, inside) + tl.load(bias + i % width, inside), inside)
+
+
+@despina.jit
+def dequantize(packed, scales, out, size, GROUP: tl.constexpr, BLOCK: tl.constexpr):
+    """Two numbers to a byte, the low one first, and one scale to a group."""
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = i < size
+    level = (tl.load(packed + i // 2, inside).to(tl.int32) >> (i % 2 * 4)) & 15
+    tl.store(out + i, (level - 8) * tl.load(scales + i // GROUP, inside), inside)
