@@ -96,6 +96,9 @@ install: build
 bench: build $(VENV)/.test-tools
 	$(BIN)/python bench/run.py $(ARGS)
 
+bench-passes: build $(VENV)/.test-tools
+	$(BIN)/python bench/passes.py $(ARGS)
+
 fuzz: build
 	PYTHONPATH=test $(BIN)/python -m differential --jobs $(JOBS) --out $(BUILD)/differential $(ARGS)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from problem import Config, families
-from race import Entrant, Race, load_kernels
+from race import Entrant, Race, choose_device, load_kernels
 
 
 @dataclasses.dataclass
@@ -41,28 +41,28 @@ TRIALS = [
         (8, 1024, 2048),
         {"BLOCK": 128, "UNROLL": 4, "num_warps": 1},
     ),
-    Trial("merge-reductions", "layer_norm_backward", (32768, 1024), {"programs": 132}),
-    Trial("fuse", "softmax_in_pieces", (1024, 50257), {"BLOCK": 8192, "num_warps": 16}),
-    Trial("fuse", "softmax_in_pieces", (1024, 50257), {"BLOCK": 2048, "num_warps": 4}),
-    Trial("fuse", "dropout", (1 << 25,), {"BLOCK": 2048}),
-    Trial("fuse", "layer_norm", (8192, 5120), {"num_warps": 8}),
-    Trial("bound-divisions divide-by-invariants", "add_bias", (32768, 1000), {"BLOCK": 1024}),
-    Trial("hoist pipeline-loads divide-by-invariants fuse", "contact_map", (4, 512), CONTACTS),
+    Trial("keep-rows", "column_moments", (8192, 8192), {"ROWS": 768, "COLUMNS": 64}),
+    Trial("merge-reductions", "layer_norm_backward", (32768, 256), {"programs": 132}),
+    Trial("fuse", "paged_decoding", (512, 512), {"KEYS": 64, "num_warps": 2}),
+    Trial("shrink-loads", "matmul_int4", (16, 8192, 8192), {"BN": 32, "BK": 128}),
+    Trial("bound-divisions divide-by-invariants", "split_heads", (16, 2048, 16, 64), {"BLOCK": 1024}),
+    Trial("hoist pipeline-loads", "contact_map", (4, 512), CONTACTS),
     Trial("park-operands", "contact_map", (4, 512), CONTACTS, "warpgroups"),
-    Trial("advance-pointers warpgroups copy-engine bulk-stores overlap-dots", "matmul", SQUARE, WIDE),
+    Trial("advance-pointers warpgroups copy-engine bulk-stores", "matmul", SQUARE, WIDE),
     Trial("pipeline-loads overlap-fetches", "matmul", SQUARE, WIDE, "warpgroups"),
-    Trial("overlap-dots share-multiprocessors", "matmul", SQUARE, NARROW),
+    Trial("share-multiprocessors", "matmul", SQUARE, NARROW),
     Trial("multicast", "matmul", (5000, 3000, 1000), WIDE),
     Trial("persist", "attention_causal", (32, 4096, 128), HEADS),
     Trial("overlap-dots rotate-dots take-turns scale-maxima", "attention", (32, 4096, 128), HEADS),
 ]
 
 
-def run(trial: Trial, folder: Path) -> bool:
+def run(trial: Trial, folder: Path, is_small: bool) -> bool:
     """Prints a row for each pass, and returns whether every result was right."""
     family = next(known for known in families() if known.name == trial.family)
     torch.manual_seed(0)
-    race = Race(dataclasses.replace(family.make(*trial.size), configs=[trial.config]), is_timed=True)
+    size = family.sizes[0] if is_small else trial.size
+    race = Race(dataclasses.replace(family.make(*size), configs=[trial.config]), is_timed=not is_small)
     whole = Entrant("despina", trial.setting)
     lacking = {
         name: Entrant("despina", f"{trial.setting},{name}".strip(",")) for name in trial.passes.split()
@@ -70,7 +70,7 @@ def run(trial: Trial, folder: Path) -> bool:
     for entrant in [whole, *lacking.values()]:
         race.enter(entrant, load_kernels(family.kernels, "despina", folder))
     race.run(rounds=5, rest=0.02)
-    case = f"{trial.family} {'x'.join(map(str, trial.size))}"
+    case = f"{trial.family} {'x'.join(map(str, size))}"
     for name, entrant in lacking.items():
         times = (race.results[str(each)].us for each in (whole, entrant))
         print(f"{name:22} {case:36}", *(f"{us:8.1f}" for us in times), flush=True)
@@ -82,16 +82,14 @@ def run(trial: Trial, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a regular expression for the passes")
-    only = parser.parse_args().only
-    trials = [trial for trial in TRIALS if re.search(only, trial.passes)]
+    parser.add_argument("--small", action="store_true", help="check the results at small sizes; needs no GPU")
+    options = parser.parse_args()
+    trials = [trial for trial in TRIALS if re.search(options.only, trial.passes)]
     if not trials:
-        sys.exit(f"no pass matches {only!r}")
-    if not torch.cuda.is_available():
-        sys.exit("the benchmarks need a GPU")
-    torch.set_default_device("cuda")
-    print(f"{torch.cuda.get_device_name()}: microseconds for one call, with the pass and without")
+        sys.exit(f"no pass matches {options.only!r}")
+    print(f"{choose_device(options.small)}: microseconds for one call, with the pass and without")
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        failures = sum(not run(trial, Path(folder)) for trial in trials)
+        failures = sum(not run(trial, Path(folder), options.small) for trial in trials)
     return int(failures > 0)
 
 

@@ -43,6 +43,16 @@ class Result:
     complaint: str = ""
 
 
+def choose_device(is_small: bool) -> str:
+    """Makes new tensors on the GPU if there is one, and names where the kernels will run."""
+    if torch.cuda.is_available():
+        torch.set_default_device("cuda")
+        return torch.cuda.get_device_name()
+    if not is_small:
+        sys.exit("the benchmarks need a GPU; --small checks their kernels on the simulator")
+    return "simulator"
+
+
 @cache
 def load_kernels(name: str, compiler: str, folder: Path) -> ModuleType:
     """The same source for every compiler, but for its imports."""

@@ -20,7 +20,7 @@ import torch
 
 import despina
 from problem import families
-from race import Entrant, Race, Result, load_kernels
+from race import Entrant, Race, Result, choose_device, load_kernels
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -65,10 +65,7 @@ def main() -> int:
     if options.list:
         print(*cases, sep="\n")
         return 0
-    if torch.cuda.is_available():
-        torch.set_default_device("cuda")
-    elif not options.small:
-        sys.exit("the benchmarks need a GPU; --small checks their kernels on the simulator")
+    device = choose_device(options.small)
 
     compilers = ["despina"] if options.small else options.compilers.split(",")
     entrants = [Entrant(name) for name in compilers] + [
@@ -77,7 +74,7 @@ def main() -> int:
     is_timed = not (options.small or options.check)
     setting = {
         "format": 1,
-        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else "simulator",
+        "device": device,
         "torch": torch.__version__,
         "despina": despina.__version__,
     } | {name: importlib.import_module(name).__version__ for name in compilers}

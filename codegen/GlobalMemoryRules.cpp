@@ -253,16 +253,13 @@ void Transfer::flush() {
 void Transfer::emitAll() {
   for (unsigned reg : e.liveRegisters(pointers)) {
     SmallVector<unsigned, 16> registers = width.groupOf(reg, width.elements);
-    if (registers[0] == reg && !(reg & width.repeating))
+    if (registers[0] == reg)
       addGroup(registers);
     // Without a branch to share, a group goes as soon as its operands are computed.
     if (width.isUniform())
       flush();
   }
   flush();
-  for (unsigned reg : e.liveRegisters(pointers))
-    if (reg & width.repeating)
-      e.define(op->getResult(0), reg, e.element(op->getResult(0), reg & ~width.repeating));
 }
 
 static void emitPrefetch(Emitter &e, tile::PrefetchOp op) {

@@ -44,15 +44,12 @@ def Tile_LoadOp : Tile_Op<"load", [
   let summary = "Reads global memory";
   let description = [{
     Where the mask is false the result is `other`, or zero. `read_only` says that nothing in the
-    launch writes the array. Elements whose flat indices differ only in the bits of `repeats` have
-    the same pointer, mask and `other`.
-
+    launch writes the array.
         %x = tile.load %p if %live else %fill : tensor<128x!tile.ptr<f32>>
   }];
   let arguments = !con(
     (ins Tile_Pointers:$ptr, Optional<Tile_Mask>:$mask, Optional<Tile_Value>:$other),
-    Tile_CacheHints, (ins UnitAttr:$is_volatile, UnitAttr:$read_only), Tile_AccessFacts,
-    (ins DefaultValuedAttr<I32Attr, "0">:$repeats));
+    Tile_CacheHints, (ins UnitAttr:$is_volatile, UnitAttr:$read_only), Tile_AccessFacts);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "$ptr (`if` $mask^)? (`else` $other^)? attr-dict `:` type($ptr)";
 }

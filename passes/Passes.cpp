@@ -15,6 +15,7 @@ namespace despina {
 #define GEN_PASS_DEF_DIVIDEBYINVARIANTS
 #define GEN_PASS_DEF_TILELARGE
 #define GEN_PASS_DEF_ADDWARPS
+#define GEN_PASS_DEF_SHRINKLOADS
 #define GEN_PASS_DEF_STREAMLASTREADS
 
 // Dots, pipelines and layouts.
@@ -67,6 +68,7 @@ DESPINA_PASS(BoundDivisions)
 DESPINA_PASS(DivideByInvariants)
 DESPINA_PASS(TileLarge)
 DESPINA_PASS(AddWarps)
+DESPINA_PASS(ShrinkLoads)
 DESPINA_PASS(StreamLastReads)
 
 // Dots, pipelines and layouts.

@@ -105,11 +105,25 @@ def TileLarge : TilePass<"tile-large"> {
     carries its total, and a dot loops along K. Pieces past a mask's limit are not visited, those
     inside it are not masked, and those of an unaligned row start at its first aligned element, so
     the order of a float sum depends on the row's address.
+    Scratch memory is shared memory while that has room, unless `keep-rows` is disabled.
     passes/tiling/Pieces.h and Sweep.h have the details.
 
     A tile is large if it would take more than half of the registers; in a kernel with dots, more
     than all of them. Printing, impure assembly, `atomic_cas` and combiners with loops or loads
     are not tiled: they get a remark and spill, or an error from eight times the size that fits.
+  }];
+}
+
+def ShrinkLoads : TilePass<"shrink-loads"> {
+  let summary = "Loads an element once where a run of neighbours has the same address";
+  let description = [{
+    Packed weights and the scales of groups are read like this:
+
+        k = arange(0, 128)[:, None]                   k = arange(0, 16)[:, None]
+        w = load(packed + k // 8 * n + j)      =>     w = repeat(load(packed + k * n + j), 8)
+
+    The smaller tile is then what waits in a pipeline, and what moves between threads. The mask
+    must repeat with the addresses, and both must follow from ranges and scalars.
   }];
 }
 

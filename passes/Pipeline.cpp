@@ -18,6 +18,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "divide-by-invariants",
       "fuse",
       "hoist",
+      "keep-rows",
       "merge-reductions",
       "multicast",
       "overlap-dots",
@@ -30,6 +31,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "rotate-dots",
       "scale-maxima",
       "share-multiprocessors",
+      "shrink-loads",
       "stream-last-reads",
       "take-turns",
       "tile-large",
@@ -58,6 +60,7 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createSimplify());
   optional(createAddWarps());
   optional(createTileLarge());
+  optional(createShrinkLoads());
   always(createSimplify());
   optional(createScaleMaxima());
   always(createSplitDots());

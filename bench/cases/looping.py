@@ -66,3 +66,22 @@ def layer_norm_backward(height: int, width: int) -> Problem:
         launch,
         every(programs=(132, 1056)),
     )
+
+
+@family("looping", (2, 70), (512, 512))
+def paged_decoding(heads: int, length: int) -> Problem:
+    features, rows = 128, heads * length
+
+    def inputs() -> list[Tensor]:
+        places = torch.randperm(rows, dtype=torch.int32).view(heads, length)
+        return [normal(heads, features), normal(rows, features), normal(rows, features), places]
+
+    def library(q: Tensor, keys: Tensor, values: Tensor, places: Tensor) -> Tensor:
+        return F.scaled_dot_product_attention(q[:, None], keys[places], values[places])[:, 0]
+
+    return Problem(
+        inputs,
+        library,
+        lambda k, *arrays, **config: k.paged_decoding[(heads,)](*arrays, length, features, **config),
+        every(KEYS=(16, 64), num_warps=(2, 4)),
+    )

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from despina import cdiv
-from problem import Config, Problem, family, normal
+from problem import Config, Problem, every, family, normal
 
 SMALL = (40, 48, 80)
 SQUARE = (4096, 4096, 4096)
@@ -96,4 +96,18 @@ def matmul_batched(batch: int, M: int, N: int, K: int) -> Problem:
 def matmul_skinny(M: int, N: int, K: int) -> Problem:
     return product(
         lambda: [normal(M, K), normal(N, K).T], configs=tiles((16, 64, 256, 4, 4), (16, 32, 256, 2, 4))
+    )
+
+
+@family("matmul", (16, 64, 256), (16, 8192, 8192), (64, 14336, 4096))
+def matmul_int4(M: int, N: int, K: int) -> Problem:
+    def library(a: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
+        levels = (packed[:, None] >> torch.arange(0, 32, 4, dtype=torch.int32)[:, None] & 15) - 8
+        return a @ (levels.view(-1, 128, N).to(a.dtype) * scales[:, None]).view(K, N)
+
+    return Problem(
+        lambda: [normal(M, K), torch.randint(2**31, (K // 8, N)).int(), normal(K // 128, N)],
+        library,
+        lambda k, *arrays, **config: k.matmul_int4[(N // config["BN"],)](*arrays, N, K, M, **config),
+        every(BN=(32, 64), BK=(64, 128)),
     )

@@ -1,5 +1,6 @@
 """Problems whose time is that of reading the inputs and writing the result."""
 
+import math
 from types import ModuleType
 
 import torch
@@ -90,14 +91,15 @@ def gather(height: int, width: int, count: int) -> Problem:
     )
 
 
-@family("streaming", (5, 200), (8192, 4096), (32768, 1000))
-def add_bias(height: int, width: int) -> Problem:
-    size = height * width
+@family("streaming", (2, 5, 3, 40), (16, 2048, 16, 64), (8, 1500, 20, 128))
+def split_heads(batch: int, *shape: int) -> Problem:
+    size = batch * math.prod(shape)
     return Problem(
-        lambda: [normal(height, width), normal(width)],
-        torch.add,
-        lambda k, *arrays, BLOCK: k.add_bias[(cdiv(size, BLOCK),)](*arrays, size, width, BLOCK),
+        lambda: [normal(batch, *shape)],
+        lambda x: x.transpose(1, 2).contiguous(),
+        lambda k, *arrays, BLOCK: k.split_heads[(cdiv(size, BLOCK),)](*arrays, size, *shape, BLOCK),
         BLOCKS,
+        tolerance=0,
     )
 
 

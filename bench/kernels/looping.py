@@ -50,3 +50,22 @@ def layer_norm_backward(standard, d_out, d_x, height, width, BLOCK: tl.constexpr
         y = tl.load(standard + row * width + j, j < width, 0.0).to(tl.float32)
         d = tl.load(d_out + row * width + j, j < width, 0.0).to(tl.float32)
         tl.store(d_x + row * width + j, d - (tl.sum(d) + y * tl.sum(d * y)) / width, j < width)
+
+
+@despina.jit
+def paged_decoding(q, keys, values, places, out, length, FEATURES: tl.constexpr, KEYS: tl.constexpr):
+    """Attention of one query, to rows that lie anywhere in two tables."""
+    head, d = tl.program_id(0), tl.arange(0, FEATURES)
+    query = tl.load(q + head * FEATURES + d).to(tl.float32) / FEATURES**0.5
+    top, total, mixed = float("-inf"), 0.0, tl.zeros((FEATURES,), tl.float32)
+    for start in range(0, length, KEYS):
+        n = start + tl.arange(0, KEYS)
+        at = tl.load(places + head * length + n, n < length, 0)[:, None] * FEATURES + d[None, :]
+        key = tl.load(keys + at, n[:, None] < length, 0.0)
+        scores = tl.where(n < length, tl.sum(query[None, :] * key, 1), float("-inf"))
+        value = tl.load(values + at, n[:, None] < length, 0.0)
+        higher = tl.maximum(top, tl.max(scores))
+        weights, fading = tl.exp(scores - higher), tl.exp(top - higher)
+        mixed = mixed * fading + tl.sum(weights[:, None] * value, 0)
+        total, top = total * fading + tl.sum(weights), higher
+    tl.store(out + head * FEATURES + d, mixed / total)

@@ -1,4 +1,4 @@
-"""One matrix product, for operands of any strides and type."""
+"""Matrix products: one for operands of any strides and type, and one for packed weights."""
 
 import despina
 import despina.language as tl
@@ -31,3 +31,16 @@ def matmul(
         z = total + tl.load(bias + j, j < N)
         total = z * tl.sigmoid(1.5957691216 * (z + 0.044715 * z * z * z))
     tl.store(c + tl.program_id(1) * M * N + i * N + j, total, (i < M) & (j < N))
+
+
+@despina.jit
+def matmul_int4(a, packed, scales, c, N, K, M: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Eight rows of weights share a word, and 128 a scale. The tiles must divide N and K."""
+    i, j = tl.arange(0, M)[:, None], tl.program_id(0) * BN + tl.arange(0, BN)[None, :]
+    total = tl.zeros((M, BN), tl.float32)
+    for done in range(0, K, BK):
+        k = done + tl.arange(0, BK)
+        levels = (tl.load(packed + (k // 8)[:, None] * N + j) >> (k % 8 * 4)[:, None] & 15) - 8
+        weights = levels.to(tl.bfloat16) * tl.load(scales + (k // 128)[:, None] * N + j)
+        total = tl.dot(tl.load(a + i * K + k[None, :]), weights, total)
+    tl.store(c + i * N + j, total)

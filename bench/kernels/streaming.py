@@ -58,10 +58,13 @@ def gather_rows(table, picks, out, count, width, ROWS: tl.constexpr, BLOCK: tl.c
 
 
 @despina.jit
-def add_bias(x, bias, out, size, width, BLOCK: tl.constexpr):
+def split_heads(x, out, size, length, heads, features, BLOCK: tl.constexpr):
+    """Swaps the middle two of four axes."""
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    inside = i < size
-    tl.store(out + i, tl.load(x + i, inside) + tl.load(bias + i % width, inside), inside)
+    token, head = i // features % length, i // (features * length) % heads
+    batch = i // (features * length * heads)
+    source = ((batch * length + token) * heads + head) * features + i % features
+    tl.store(out + i, tl.load(x + source, i < size), i < size)
 
 
 @despina.jit

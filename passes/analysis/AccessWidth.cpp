@@ -16,8 +16,6 @@ AccessWidth::AccessWidth(Operation *op) {
     elements = std::min({access.getRun(), layout.runAlong(axis), kVectorBytes / bytes});
     masked = access.getMask() ? std::min(elements, access.getMaskRun()) : elements;
   });
-  if (auto load = dyn_cast<tile::LoadOp>(op))
-    repeating = layout.registerOf(load.getRepeats());
 }
 
 SmallVector<unsigned, 16> AccessWidth::groupOf(unsigned reg, unsigned count) const {
@@ -42,8 +40,6 @@ static void report(Op access) {
        << (width.elements * bytes == 1 ? " byte" : " bytes") << " at a time";
   if (!width.isUniform())
     text << ", but less in a warp where the mask or the tile ends";
-  if (width.repeating)
-    text << ", once for " << (1u << std::popcount(width.repeating)) << " uses of an address";
   if (width.elements * bytes == kVectorBytes)
     return;
   if (width.elements < access.getRun())

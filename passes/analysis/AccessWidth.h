@@ -24,8 +24,6 @@ struct AccessWidth {
   unsigned elements = 1;
   /// The size of those, no larger, over which the mask is known not to change.
   unsigned masked = 1;
-  /// The bits of a register's number that make no difference to what a load gives it.
-  unsigned repeating = 0;
 };
 
 } // namespace despina

@@ -1,7 +1,6 @@
 // The analyze-accesses pass: writes on each access what the address analysis knows of it.
 
 #include "ir/Dialect.h"
-#include "ir/Layout.h"
 #include "passes/analysis/Aliasing.h"
 #include "passes/analysis/Regularity.h"
 
@@ -55,23 +54,6 @@ static void describe(Op op, RegularityAnalysis &analysis, AffineAnalysis &affine
   op.setMaskRun(size(best, maskLevel));
 }
 
-/// The bits of the flat index along which none of a load's operands changes.
-static uint32_t repeatsOf(LoadOp load, RegularityAnalysis &analysis) {
-  if (!isTile(load) || load.getIsVolatile())
-    return 0;
-  IndexSpace space(shapeOf(load));
-  uint32_t bits = space.allBits();
-  for (Value operand : load->getOperands()) {
-    if (operand.getDefiningOp<SplatOp>() || operand.getDefiningOp<arith::ConstantOp>())
-      continue;
-    Regularity facts = analysis.of(operand);
-    for (unsigned axis = 0; axis < space.rank(); ++axis)
-      for (unsigned n = facts.axes[axis].same; n < space.width(axis); ++n)
-        bits &= ~space.bit(axis, n);
-  }
-  return bits;
-}
-
 namespace despina {
 
 LogicalResult runAnalyzeAccesses(ModuleOp module) {
@@ -82,11 +64,9 @@ LogicalResult runAnalyzeAccesses(ModuleOp module) {
   kernel.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp, AtomicOp, CopyAsyncOp>(
         [&](auto access) { describe(access, analysis, affine); });
-    if (auto load = dyn_cast<LoadOp>(op)) {
+    if (auto load = dyn_cast<LoadOp>(op))
       load.setReadOnly(!load.getIsVolatile() && !aliasing.isWritten(load.getPtr()) &&
                        !aliasing.synchronizes(kernel));
-      load.setRepeats(repeatsOf(load, analysis));
-    }
   });
   return success();
 }

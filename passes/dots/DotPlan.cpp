@@ -192,9 +192,13 @@ Value DotPlan::stageForWarpgroups(unsigned operand, const DotLayouts &layouts) c
       extent = 64;
     return unsigned(std::gcd<int64_t>(extent * bytes, 128));
   };
-  unsigned axis = kAxis;
-  if (LoadOp load = source.load(); load && bytes == 2 && rowBytes(load.getAxis()) >= kStepBytes)
-    axis = load.getAxis();
+  // The panels run the way that a load does, or else the way that the threads hold neighbours.
+  Layout held = layoutOf(source.value);
+  unsigned axis = source.load() ? source.load().getAxis()
+                  : held.runAlong(kAxis) == 1 && held.runAlong(1 - kAxis) > 1 ? 1 - kAxis
+                                                                              : kAxis;
+  if (bytes != 2 || rowBytes(axis) < kStepBytes)
+    axis = kAxis;
   SharedLayout shared = SharedLayout::swizzledPanels(extents, bytes, axis, rowBytes(axis));
 
   // The rhs is stored in the order in which the lhs's registers hold K.

@@ -14,6 +14,8 @@ using namespace despina::tile;
 /// An H100 starts a block every 0.6 ns, in which its memory moves 1.8 KB. Four warps with eight
 /// elements a thread outlast that.
 constexpr unsigned kWarps = 4, kRegisters = 8;
+/// A crowded launch then still has two blocks for each multiprocessor.
+constexpr unsigned kMostPrograms = 32;
 /// A program of more ops than this takes long enough, however small its tiles.
 constexpr unsigned kLongProgram = 256;
 
@@ -41,14 +43,14 @@ static bool canRunSideBySide(Operation *op, const VaryingValues &varying) {
     if (isa<ReduceOp, ScanOp>(around) && (varying.reach(op) || hasMask || isa<ProgramIdOp>(op)))
       return false;
   }
-  // Masks make more values vary than do now.
+  // Even an op that does not vary now will if its operands come from under a mask.
   return takesProgramAxis(op) || isa<HintOp, AssumeOp, RequireOp, YieldOp>(op) ||
          !op->getNumOperands();
 }
 
 static Packing choosePacking(func::FuncOp kernel, const VaryingValues &varying,
                              const KernelOptions &options) {
-  unsigned registers = 1, ops = 0, wanted = kRegisters;
+  unsigned registers = 1, ops = 0, wanted = kRegisters, most = kMostPrograms;
   kernel.walk([&](Operation *op) {
     ++ops;
     for (Value result : op->getResults())
@@ -57,12 +59,18 @@ static Packing choosePacking(func::FuncOp kernel, const VaryingValues &varying,
     // The programs of a thread share each barrier, and many of the shuffles before it.
     if (isa<ReduceOp>(op) && exchangeBytes(op))
       wanted = 2 * kRegisters;
+    // They may run for long, and a few large blocks then leave most of the GPU idle at the end.
+    if (auto loop = dyn_cast<scf::ForOp>(op); loop && !loop.getStaticTripCount())
+      most = kWarps;
   });
   bool fillsBlock = options.numWarps >= kWarps && registers >= kRegisters;
   if (fillsBlock || registers * options.numWarps > 2 * kWarps * kRegisters)
     return {};
-  return {std::max(kWarps / options.numWarps, 1u),
-          ops < kLongProgram && !options.maxRegisters ? std::clamp(wanted / registers, 1u, 8u) : 1};
+  Packing packing{std::max(kWarps / options.numWarps, 1u)};
+  if (ops < kLongProgram && !options.maxRegisters)
+    packing.overRegisters =
+        std::clamp(wanted / registers, 1u, std::min(kRegisters, most / packing.overWarps));
+  return packing;
 }
 
 namespace {

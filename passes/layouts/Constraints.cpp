@@ -211,15 +211,12 @@ void LayoutConstraints::constrainAccess(Operation *op) {
   Value pointers = op->getOperand(0);
   unsigned bytes = elementBytes(pointeeTypeOf(pointers.getType()));
   cost::Access access = {bytes, unsigned(shapeOf(pointers).size() - 1), 1, 1, !isa<LoadOp>(op)};
-  access.setsPace = !hasDots;
+  access.setsPace = !hasDots || access.writes;
   llvm::TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp, AtomicOp>([&](auto facts) {
     access.axis = facts.getAxis();
     access.span = facts.getSpan();
     access.run = facts.getRun();
   });
-
-  if (auto load = dyn_cast<LoadOp>(op))
-    access.repeats = load.getRepeats();
 
   Place place = newPlace(shapeOf(pointers));
   graph.suggest(place.node, access.coalesced(place.space.shape(), options.numWarps));

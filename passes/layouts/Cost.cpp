@@ -50,7 +50,7 @@ double cost::ofAccess(const Layout &layout, const Access &access) {
     double blocks = 1;
     for (uint32_t bit : bits.bases()) {
       uint32_t step = layout.space().coordinate(bit, access.axis);
-      if (!bit || bit & access.repeats || (step && step < vector))
+      if (!bit || (step && step < vector))
         continue;
       if (!step || step * access.elementBytes >= blockBytes)
         blocks *= 2;
@@ -59,8 +59,7 @@ double cost::ofAccess(const Layout &layout, const Access &access) {
     }
     return blocks;
   };
-  unsigned copies = vector << countBits(layout.registers(), access.repeats);
-  double instructions = std::ceil(double(layout.numLiveRegisters()) / copies);
+  double instructions = std::ceil(double(layout.numLiveRegisters()) / vector);
   double lines = touched(layout.lanes(), 128), sectors = touched(layout.lanes(), 32);
   // L1 serves a second read of a sector, but every write of one travels to L2.
   double missing =

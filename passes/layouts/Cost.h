@@ -12,8 +12,8 @@ namespace despina::cost {
 struct Access {
   unsigned elementBytes, axis, span, run;
   bool writes;
-  uint32_t repeats = 0; ///< Of a load.
-  /// Whether the kernel will run at the speed of memory. One with dots is short of issue slots.
+  /// Whether its requests to L2 count. The loads of a kernel with dots wait in a pipeline, or are
+  /// better off landing in an operand's layout.
   bool setsPace = false;
 
   /// The layout with the widest accesses that still gives every thread something to do.

@@ -166,9 +166,9 @@ std::optional<RingPassage> RingPassage::of(LoadOp load, bool mayWiden) {
       {load.getRun(), load.getMask() ? load.getMaskRun() : load.getRun(), kVectorBytes / bytes});
   widest = std::gcd(widest, unsigned(shapeOf(load)[axis]));
   unsigned run = std::min(widest, layout.runAlong(axis));
-  if (run * bytes < kLeastCopyBytes) {
-    if (!mayWiden || widest * bytes < kLeastCopyBytes || !isRecomputable(load.getPtr()) ||
-        !isRecomputable(load.getMask()))
+  auto widened = [&]() -> std::optional<RingPassage> {
+    if (!mayWiden || widest == run || widest * bytes < kLeastCopyBytes ||
+        !isRecomputable(load.getPtr()) || !isRecomputable(load.getMask()))
       return std::nullopt;
     Layout copier =
         Layout::coalesced(shapeOf(load), axis, widest, KernelOptions::of(load).numWarps);
@@ -176,7 +176,9 @@ std::optional<RingPassage> RingPassage::of(LoadOp load, bool mayWiden) {
                        .shared = SharedLayout::forCopies(copier, axis, widest, layout, bytes),
                        .run = widest,
                        .copier = copier};
-  }
+  };
+  if (run * bytes < kLeastCopyBytes)
+    return widened();
 
   SmallVector<Layout> readers;
   if (fillsWithZero(load)) {
@@ -194,8 +196,11 @@ std::optional<RingPassage> RingPassage::of(LoadOp load, bool mayWiden) {
   // Runs of one word might be read by `ldmatrix`, in which a thread reads for others.
   if (!isStaged && run * bytes > kBankBytes && readsOnlyItsOwn(layout))
     return RingPassage{load, privateLayout(layout, axis, run, bytes), run, false, true};
-  if (!isStaged)
+  if (!isStaged) {
+    if (std::optional<RingPassage> wide = widened())
+      return wide;
     readers.push_back(layout);
+  }
   return RingPassage{load,  SharedLayout::forCopies(layout, axis, run, readers, bytes),
                      run,   isStaged,
                      false, turning};

@@ -17,9 +17,9 @@ static constexpr unsigned kPrefetchWords = 16;
 static constexpr unsigned kLongLoopTrips = 8;
 
 /// A multiprocessor needs some 16 KB in flight to get its share of memory, and in a sparse launch a
-/// few warps must ask for all of it. Filling so deep a ring pays from about six trips.
+/// few warps must ask for all of it.
 static constexpr unsigned kBytesInFlightPerWarp = 4096;
-static constexpr unsigned kMostStages = 16, kLeastDeepTrips = 6;
+static constexpr unsigned kMostStages = 16;
 
 static unsigned wordsOf(LoadOp load) {
   unsigned bytes = elementBytes(load.getType());
@@ -129,7 +129,8 @@ void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
   };
   for (LoadOp load : loads) {
     std::optional<RingPassage> passage =
-        inputs.contains(load) ? std::nullopt : RingPassage::of(load, /*mayWiden=*/isSparse);
+        inputs.contains(load) ? std::nullopt
+                              : RingPassage::of(load, /*mayWiden=*/isSparse || multiplies);
     bool suitsRing =
         passage && (passage->isStaged || isSparse ||
                     (asked && passage->isPrivate && wordsOf(load) >= kVectorBytes / kBankBytes) ||
@@ -180,6 +181,13 @@ unsigned Pipeliner::stagesToFill() const {
   return std::min<int64_t>(stages, trips.value_or(stages) + 1);
 }
 
+/// The trips from which filling a deep ring pays. It takes more where another loop may read the
+/// same row, which it would have found in L1 had `cp.async` not passed that by.
+static unsigned leastDeepTrips(scf::ForOp loop) {
+  auto isOther = [&](Operation &op) { return &op != loop && holds<scf::ForOp>(&op); };
+  return llvm::any_of(*loop->getBlock(), isOther) ? 6 : 3;
+}
+
 /// Leaves a loop to run only if it has some trips, and puts a copy beside it for fewer.
 static void setAsideShortRuns(scf::ForOp loop, unsigned leastTrips) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
@@ -209,12 +217,13 @@ void Pipeliner::run() {
     else if (isTile(load))
       despina::remark(load) << "not pipelined: " << obstacle;
   }
-  isSparse = !asked && !multiplies && trips.value_or(kLeastDeepTrips) >= kLeastDeepTrips &&
+  unsigned least = leastDeepTrips(loop);
+  isSparse = !asked && !multiplies && trips.value_or(least) >= least &&
              llvm::any_of(loads, [](LoadOp load) { return isTile(load); }) &&
              isInSparseLaunch(loop);
   chooseRoutes(loads);
   if (isSparse && !trips && (!copied.empty() || !prefetched.empty()))
-    setAsideShortRuns(loop, kLeastDeepTrips);
+    setAsideShortRuns(loop, least);
 
   if (!copied.empty()) {
     unsigned stages = stagesToFill(), fitted = routeThroughRing(loop, copied, stages);

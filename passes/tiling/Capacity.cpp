@@ -32,7 +32,8 @@ Capacity::Capacity(func::FuncOp kernel) {
     if (llvm::product_of(shape) > shape[scan.getAxis()])
       maxElements = std::min(maxElements, int64_t(llvm::bit_floor(uint64_t(sharedBytes / bytes))));
   });
-  scratchBytes = hasDots ? 0 : sharedBytes - kReservedSharedBytes;
+  scratchBytes =
+      hasDots || !options.isEnabled("keep-rows") ? 0 : sharedBytes - kReservedSharedBytes;
 }
 
 /// The shared memory that an operand's element takes: float32 is split into several terms.

@@ -7,8 +7,6 @@
 # RUN: %ptxas -arch sm_90a %t.ptx -o %t.cubin
 # RUN: despina-opt %s --kernel twice --signature "*fp32:16, *fp32:16" --emit ptx | FileCheck %s --check-prefix APART
 # RUN: despina-opt %s --kernel twice --signature "*fp32:16, *fp32:16" --overlap --emit ptx | FileCheck %s --check-prefix OVERLAP
-# RUN: despina-opt %s --kernel grouped --signature "*fp32:16, *fp16:16, i32:16" --emit ptx | FileCheck %s --check-prefix ONCE
-# RUN: despina-opt %s --kernel grouped --signature "*fp32:16, *fp16:16, i32" --emit ptx | FileCheck %s --check-prefix EACH
 # RUN: despina-opt %s --kernel hinted --signature "*i64:16, *i64:16" --emit ptx > %t.ptx
 # RUN: FileCheck %s --check-prefix HINTS < %t.ptx
 # RUN: %ptxas -arch sm_90a %t.ptx -o %t.cubin
@@ -50,17 +48,6 @@ def twice(x, out):
     for half in tl.static_range(2):
         i = half * 512 + tl.arange(0, 512)
         tl.store(out + i, tl.load(x + i))
-
-
-# A thread's eight elements share a scale, which it loads once unless the mask may end among them.
-# ONCE: ld.global.b32
-# ONCE-NOT: ld.global
-# ONCE: st.global.v4.b32
-# EACH-COUNT-8: ld.global.b32
-@despina.jit
-def grouped(scales, out, n):
-    i = tl.arange(0, 1024)
-    tl.store(out + i, tl.load(scales + i // 32, i < n))
 
 
 # HINTS: ld.global.cg.v2.b64

@@ -8,6 +8,20 @@
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel watched | FileCheck %s --check-prefix WATCHED
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products | FileCheck %s --check-prefix ROTATED
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products --disable rotate-dots | FileCheck %s --check-prefix IN-ORDER
+# DEFINE: %{without} = %{run} --num-warps 8 --emit scheduled --kernel product --disable
+# RUN: %{without} warpgroups | FileCheck %s --check-prefix THREADS --implicit-check-not warpgroup_dot
+# RUN: %{without} copy-engine | FileCheck %s --check-prefix THREADS
+# RUN: %{without} persist | FileCheck %s --check-prefix ONCE
+# RUN: %{without} multicast | FileCheck %s --check-prefix SINGLY --implicit-check-not tile.multicast --implicit-check-not cluster_size
+# RUN: %{without} bulk-stores | FileCheck %s --check-prefix PLAIN-STORE --implicit-check-not tile.store_view
+# RUN: %{without} overlap-dots | FileCheck %s --check-prefix IN-ORDER
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products --disable take-turns | FileCheck %s --check-prefix NO-TURNS --implicit-check-not _turn
+# RUN: %{run} --num-warps 4 --emit scheduled --kernel two_products | FileCheck %s --check-prefix ONE-GROUP --implicit-check-not _turn
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel triangular | FileCheck %s --check-prefixes SINGLY,PLAIN-STORE --implicit-check-not tile.multicast --implicit-check-not tile.store_view
+# DEFINE: %{four} = %{run} --num-warps 4 --emit scheduled --kernel product
+# RUN: %{four} | FileCheck %s --check-prefix HALF
+# RUN: %{four} --disable share-multiprocessors | FileCheck %s --check-prefix ALL
+# RUN: %{four} --crowding alone | FileCheck %s --check-prefix ALL
 # RUN: %{run} --num-warps 8 --emit ptx --kernel product > %t.ptx && %{ptxas}
 # RUN: %{run} --num-warps 8 --emit ptx --kernel two_products > %t.ptx && %{ptxas}
 # RUN: %{run} --emit ptx --kernel wide --num-warps 4 --num-stages 2 > %t.ptx && %{ptxas}
@@ -29,6 +43,11 @@ import despina.language as tl
 # PRODUCT:   tile.release
 # PRODUCT:   tile.dot_wait 0
 # PRODUCT:   tile.store_view
+# SINGLY: tile.grid_mode = "persistent"
+# PLAIN-STORE: tile.copy_view
+# PLAIN-STORE: tile.store %
+# HALF: !tile.ring<3,
+# ALL: !tile.ring<6,
 # ONCE-NOT: persistent
 # ONCE: tile.copy_view
 # THREADS-NOT: tile.view
@@ -56,6 +75,17 @@ def gathered(a, b, out, M, K):
     tl.store(out + m * 128 + n, total)
 
 
+# Two programs' loops differ in length, so they share no loads, and the result's rows have gaps.
+@despina.jit
+def triangular(a, b, out, M, K):
+    m, n = tl.program_id(0) * 128 + tl.arange(0, 128)[:, None], tl.arange(0, 128)[None, :]
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, (tl.program_id(0) + 1) * 128, 64):
+        k = start + tl.arange(0, 64)
+        total += tl.dot(tl.load(a + m * K + k[None, :]), tl.load(b + k[:, None] * 128 + n))
+    tl.store(out + m * 256 + 2 * n, total)
+
+
 # A total that each trip reads cannot stay in flight, and a loop of unknown length may be waiting
 # for another program.
 # WATCHED-NOT: persistent
@@ -78,6 +108,8 @@ def watched(a, b, out, M, K):
 # ROTATED-NEXT: tile.dot_wait 1
 # ROTATED: math.exp
 # ROTATED: tile.dot_wait 0
+# NO-TURNS: tile.dot_wait 1
+# ONE-GROUP: tile.warpgroup_dot
 # IN-ORDER-NOT: _turn
 # IN-ORDER-NOT: tile.dot_wait 1
 @despina.jit

@@ -14,7 +14,7 @@
 # RUN: %{sweep} | FileCheck %s --check-prefix NONE
 # RUN: %{sweep} --crowding sparse --disable deepen-pipelines | FileCheck %s --check-prefix NONE
 # RUN: %{sweep} --crowding sparse --num-stages 1 | FileCheck %s --check-prefix NONE
-# RUN: %{run} --kernel sweep --signature "*fp16:16, *fp32:16, 5, 1024" --crowding sparse | FileCheck %s --check-prefix NONE
+# RUN: %{run} --kernel sweep --signature "*fp16:16, *fp32:16, 2, 1024" --crowding sparse | FileCheck %s --check-prefix NONE
 # RUN: %{run} --kernel sweep --signature "*fp16:16, *fp32:16, i32, 128" --crowding sparse --remarks 2>&1 | FileCheck %s --check-prefix WIDENED
 
 import despina

@@ -5,6 +5,8 @@
 # RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 64, 64, 4096" --passes simplify,tile-large,simplify | FileCheck %s --check-prefix LONG
 # RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 32768" --passes add-warps,tile-large | FileCheck %s --check-prefixes MORE,WHOLE
 # RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 64, 64, 4096" --passes add-warps | FileCheck %s --check-prefix SAME
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 65536" --overlap --disable keep-rows --passes simplify,tile-large | FileCheck %s --check-prefix GLOBAL
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32:16, 65536" --passes simplify,tile-large,simplify | FileCheck %s --check-prefix EVEN --implicit-check-not "-> (tensor<128xf32>"
 import despina
 import despina.language as tl
 
@@ -27,6 +29,10 @@ import despina.language as tl
 # CHECK-COUNT-2: scf.for
 # CHECK-NOT: scf.for
 
+# A row of whole vectors has no scraps.
+# EVEN: scf.for
+
+# GLOBAL: tile.scratch 65536 : !tile.ptr<bf16>
 # OVERLAP: 131072 bytes kept in shared memory, as the array may change before its last use
 @despina.jit
 def normalize(x, out, n, BLOCK: tl.constexpr):

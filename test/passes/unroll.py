@@ -1,4 +1,5 @@
 # RUN: despina-opt %s --signature "*i32, i32" --passes unroll,simplify | FileCheck %s
+# RUN: despina-opt %s --signature "*i32, i32" --emit scheduled --disable unroll | FileCheck %s --check-prefix OFF
 import despina
 import despina.language as tl
 
@@ -9,6 +10,8 @@ import despina.language as tl
 # CHECK: scf.for %{{.*}} = %[[END]] to %arg1 step %c1_i32
 # CHECK: scf.for {{.*}} step %c1_i32
 # CHECK-NOT: scf.for
+# OFF-COUNT-2: scf.for {{.*}} step %c1_i32
+# OFF-NOT: scf.for
 @despina.jit
 def kernel(out, n):
     for i in tl.range(n, loop_unroll_factor=3):

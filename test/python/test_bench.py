@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from despina import _native
+
 RUN = Path(__file__).parents[2] / "bench" / "run.py"
 
 
@@ -23,3 +25,9 @@ def test_every_family_is_right_at_a_small_size(python):
     assert all(
         results["despina"]["config"] and not results["despina"]["complaint"] for results in cases.values()
     )
+
+
+def test_every_optional_pass_has_a_trial_that_is_right_both_ways(python):
+    pytest.importorskip("torch")
+    rows = python.run(RUN.with_name("passes.py"), "--small", CUDA_VISIBLE_DEVICES="").splitlines()[1:]
+    assert {row.split()[0] for row in rows} == set(_native.optional_passes())

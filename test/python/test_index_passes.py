@@ -136,3 +136,30 @@ def test_a_grid_past_the_hardware_limits(device):
     out = device.put(np.zeros(6, np.int32))
     kernel[(2, 65537)](out, num_warps=1)
     np.testing.assert_array_equal(device.get(out), [655340, 655341, 655350, 655351, 655360, 655361])
+
+
+@despina.jit
+def unpack(packed, scales, out, rows, K: tl.constexpr, N: tl.constexpr, ALONG: tl.constexpr):
+    k, j = tl.program_id(0) * K + tl.arange(0, K)[:, None], tl.arange(0, N)[None, :]
+    at = j * (rows // 8) + k // 8 if ALONG else (k >> 3) * N + j
+    levels = tl.load(packed + at, k < rows, -1) >> (k % 8 * 4) & 15
+    tl.store(out + k * N + j, levels * tl.load(scales + k // 32 * N + j // 4, k < rows, 2))
+
+
+@pytest.mark.parametrize("disabled", ["", "shrink-loads"])
+@pytest.mark.parametrize("along", [False, True])
+@pytest.mark.parametrize(("depth", "width"), [(64, 32), (24, 12), (8, 5), (4, 1)])
+def test_loads_of_packed_weights(device, monkeypatch, disabled, along, depth, width):
+    monkeypatch.setenv("DESPINA_DISABLE", disabled)
+    rows, random = 80, np.random.default_rng(0)
+    packed, scales = (random.integers(2**31, size=(n, width), dtype=np.int32) for n in (rows // 8, 3))
+    programs = despina.cdiv(rows, depth) + 1
+    out = device.put(np.zeros((programs * depth, width), np.int32))
+    weights = device.put(packed.T if along else packed)
+    compiled = unpack[(programs,)](weights, device.put(scales), out, rows, depth, width, along)
+
+    k = np.arange(rows)[:, None]
+    want = np.full(out.shape, 15 * 2)
+    want[:rows] = (packed[k[:, 0] // 8] >> (k % 8 * 4) & 15) * scales[k // 32, np.arange(width) // 4]
+    np.testing.assert_array_equal(device.get(out), want.astype(np.int32))
+    assert ("share an address" in compiled.explain()) == (not disabled)
