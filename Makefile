@@ -27,7 +27,7 @@ CXX_FILES = $(shell find codegen examples frontend ir jit passes python runtime 
                          -name '*.cpp' -o -name '*.h')
 
 .PHONY: build demo test test-lit test-unit test-python test-package lint lint-python lint-cxx \
-        format wheel install bench fuzz fuzzers fuzz-ptx fuzz-source sanitize clean system-packages
+        format wheel install bench bench-passes fuzz fuzzers fuzz-ptx fuzz-source sanitize clean system-packages
 
 build: $(VENV)/.build-tools
 	$(CONFIGURE) -B $(BUILD) --log-level=WARNING

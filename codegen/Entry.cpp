@@ -169,6 +169,9 @@ llvm::Function *Emitter::finishEntry() {
   entry->addFnAttr("nvvm.reqntid", llvm::utostr(kernelInfo.threads));
   if (registerLimit)
     entry->addFnAttr("nvvm.maxnreg", llvm::utostr(registerLimit));
+  // ptxas then spends registers on loads in flight, instead of saving them for a second block.
+  if (source->hasAttr(attr::kLoneBlocks))
+    entry->addFnAttr("nvvm.minctasm", "1");
   if (kernelInfo.clusterSize > 1)
     entry->addFnAttr("nvvm.cluster_dim", llvm::utostr(kernelInfo.clusterSize) + ",1,1");
   lines->finish(*entry);

@@ -106,6 +106,8 @@ constexpr llvm::StringLiteral kSharedBytes = "tile.shared_bytes";
 constexpr llvm::StringLiteral kGridMode = "tile.grid_mode";
 /// Integer, on the module: the programs that each block of a flat grid runs side by side.
 constexpr llvm::StringLiteral kProgramsPerBlock = "tile.programs_per_block";
+/// Unit, on the module: it is better for a block to have its multiprocessor to itself.
+constexpr llvm::StringLiteral kLoneBlocks = "tile.lone_blocks";
 /// Integer, on the module: a bit for each limit that `isAtMost` has been asked about.
 constexpr llvm::StringLiteral kCrowdingQuestions = "tile.crowding_questions";
 /// Integer, on the module: the number of blocks in a cluster.

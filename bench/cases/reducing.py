@@ -28,7 +28,15 @@ def by_rows(name: str, height: int, width: int) -> Callable[..., None]:
 
 
 @family(
-    "reducing", SMALL, (524288, 64), (65536, 512), (8192, 4096), (32768, 1000), (32768, 781), (1024, 50257)
+    "reducing",
+    SMALL,
+    (524288, 64),
+    (65536, 512),
+    (8192, 4096),
+    (32768, 1000),
+    (32768, 781),
+    (1024, 50257),
+    (512, 128256),
 )
 def softmax(height: int, width: int) -> Problem:
     return Problem(

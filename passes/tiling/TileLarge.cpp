@@ -1,6 +1,7 @@
 // The tile-large pass. Each op that uses up a large tile (a store, a reduction) becomes loops that
 // ask for its operands' pieces. The large tiles themselves are then dead.
 
+#include "ir/Options.h"
 #include "passes/Remarks.h"
 #include "passes/pipelining/StreamLastReads.h"
 #include "passes/tiling/Combiner.h"
@@ -20,6 +21,9 @@ namespace {
 /// A tile that stays whole spills to local memory. Past this many times what fits, it would take
 /// minutes to compile.
 constexpr int64_t kMaxOverflow = 8;
+/// From rows of this size to twice it, an H100's caches hold one for each multiprocessor, and not
+/// two.
+constexpr int64_t kLoneRowBytes = 256 << 10;
 
 class Tiler {
 public:
@@ -29,7 +33,7 @@ public:
   void tile(ArrayRef<Operation *> group);
   /// Emits the loops that write the tiles that other loops read from scratch memory.
   void fillSlots();
-  void streamLastPasses();
+  int64_t streamLastPasses();
 
 private:
   void visitAll(Sweep &sweep, function_ref<void(Pieces &)> body);
@@ -184,8 +188,10 @@ void Tiler::fillSlots() {
   }
 }
 
-/// On the H100 this is worth a tenth of a long softmax's time.
-void Tiler::streamLastPasses() {
+/// On the H100 this is worth a tenth of a long softmax's time. Returns the bytes that are read
+/// again.
+int64_t Tiler::streamLastPasses() {
+  int64_t bytes = 0;
   for (auto &[whole, pieces] : context.reads) {
     auto isEarlier = [&](auto &a, auto &b) { return context.rereads.isBefore(a.first, b.first); };
     Operation *last = llvm::max_element(pieces, isEarlier)->first;
@@ -196,7 +202,10 @@ void Tiler::streamLastPasses() {
       if (site == last)
         evictFirst(piece);
     llvm::for_each(stores[last], evictFirst<StoreOp>);
+    Value row = whole->getResult(0);
+    bytes += llvm::product_of(shapeOf(row)) * elementBytes(row.getType());
   }
+  return bytes;
 }
 
 //===-- Sinks with a result -------------------------------------------------------------------===//
@@ -406,7 +415,9 @@ LogicalResult runTileLarge(ModuleOp module) {
     for (ArrayRef<Operation *> group : groups)
       tiler.tile(group);
     tiler.fillSlots();
-    tiler.streamLastPasses();
+    if (int64_t bytes = tiler.streamLastPasses();
+        bytes >= kLoneRowBytes && bytes <= 2 * kLoneRowBytes)
+      kernel->getParentOp()->setAttr(attr::kLoneBlocks, UnitAttr::get(kernel.getContext()));
   }
   // The sinks stay until now, as the record of what the program wrote and when.
   for (ArrayRef<Operation *> group : llvm::reverse(groups))

@@ -7,6 +7,8 @@
 # RUN: despina-opt %s --kernel product --signature "*fp16:16, *fp32:16, 64, 64, 4096" --passes add-warps | FileCheck %s --check-prefix SAME
 # RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 65536" --overlap --disable keep-rows --passes simplify,tile-large | FileCheck %s --check-prefix GLOBAL
 # RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32:16, 65536" --passes simplify,tile-large,simplify | FileCheck %s --check-prefix EVEN --implicit-check-not "-> (tensor<128xf32>"
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 131072" --emit ptx | FileCheck %s --check-prefix LONE
+# RUN: despina-opt %s --kernel normalize --signature "*bf16:16, *bf16:16, i32, 65536" --emit ptx | FileCheck %s --check-prefix PAIRED
 import despina
 import despina.language as tl
 
@@ -31,6 +33,9 @@ import despina.language as tl
 
 # A row of whole vectors has no scraps.
 # EVEN: scf.for
+
+# LONE: .minnctapersm 1
+# PAIRED-NOT: .minnctapersm
 
 # GLOBAL: tile.scratch 65536 : !tile.ptr<bf16>
 # OVERLAP: 131072 bytes kept in shared memory, as the array may change before its last use
