@@ -149,13 +149,32 @@ llvm::Value *ExchangeTables::address(unsigned table, unsigned item, unsigned war
 }
 
 void ExchangeTables::write(const Partial &partial, unsigned item, llvm::Value *moreItems,
-                           llvm::Value *predicate) {
+                           uint32_t idleBits, uint32_t copyBits) {
   written = partial;
   llvm::Value *slots = slotOfWarp(ownWarp());
   if (moreItems)
     slots = e.CreateAdd(slots, e.CreateMul(moreItems, e.getInt32(plan.warps() * plan.columns())));
-  for (unsigned table = 0; table < std::min(partial.size(), plan.elementBytes.size()); ++table)
-    e.storeShared(address(table, item, 0, slots), partial[table], predicate);
+  unsigned count = std::min(partial.size(), plan.elementBytes.size());
+  unsigned bytes = plan.elementBytes[0], needed = llvm::Log2_32_Ceil(count);
+  if (count == 1 || unsigned(std::popcount(copyBits)) < needed ||
+      llvm::any_of(ArrayRef(partial).take_front(count),
+                   [&](llvm::Value *x) { return x->getType() != partial[0]->getType(); })) {
+    for (unsigned table = 0; table < count; ++table)
+      e.storeShared(address(table, item, 0, slots), partial[table], e.threadBitsAreZero(idleBits));
+    return;
+  }
+
+  // Each table gets a lane of its own. ptxas would put a branch around several stores.
+  uint32_t choosing = LinearMap::onto(copyBits)((1u << needed) - 1);
+  llvm::Value *table = e.ofThread(gatherBits(choosing)), *value = partial[0];
+  for (unsigned n = 1; n < count; ++n)
+    value = e.CreateSelect(e.CreateICmpEQ(table, e.getInt32(n)), partial[n], value);
+  slots =
+      e.CreateAdd(slots, e.CreateMul(table, e.getInt32((plan.startOf(1) - plan.start) / bytes)));
+  llvm::Value *exists =
+      llvm::isPowerOf2_32(count) ? nullptr : e.CreateICmpULT(table, e.getInt32(count));
+  e.storeShared(address(0, item, 0, slots), value,
+                e.both(exists, e.threadBitsAreZero(idleBits & ~choosing)));
 }
 
 SmallVector<Partial> ExchangeTables::read(unsigned item, llvm::Value *firstWarp, unsigned count) {

@@ -44,7 +44,10 @@ public:
   ExchangeTables(Emitter &e, mlir::Operation *op, const Exchange &plan);
 
   /// Leaves this warp's result for item number `item + moreItems`, where the latter may be null.
-  void write(const Partial &partial, unsigned item, llvm::Value *moreItems, llvm::Value *predicate);
+  /// The threads in which `idleBits` are zero write it. Across `copyBits`, which are among those,
+  /// lanes hold the same partial result and can help.
+  void write(const Partial &partial, unsigned item, llvm::Value *moreItems, uint32_t idleBits,
+             uint32_t copyBits = 0);
   /// The results for an item of `count` warps, from number `firstWarp` or, if that is null, 0.
   llvm::SmallVector<Partial> read(unsigned item, llvm::Value *firstWarp, unsigned count);
 

@@ -37,22 +37,22 @@ static void emitFor(Emitter &e, scf::ForOp op) {
 
   bool isUnsigned = op.getUnsignedCmp();
   auto less = isUnsigned ? llvm::CmpInst::ICMP_ULT : llvm::CmpInst::ICMP_SLT;
-  // `i + step < stop` may wrap near the end of its type. Of the two exact tests, ptxas can count
-  // the trips of `i + step != end`, and then unrolls a small body so that several loads are in
-  // flight. That `end` takes a division, though, and the passes have scheduled any loop with
-  // products.
-  bool isCounted = isa<llvm::ConstantInt>(step) &&
-                   step != e.getIntN(step->getType()->getIntegerBitWidth(), 0) &&
-                   llvm::none_of(*op.getBody(), llvm::IsaPred<tile::DotOp, tile::WarpgroupDotOp>);
-  llvm::Value *limit;
+  // `i + step < stop` may wrap near the end of its type, so a loop either counts its trips down or
+  // goes on while `i < stop - step`. ptxas unrolls the first if it is small, and several loads are
+  // then in flight. Counting takes a division, though, and the passes have scheduled any loop with
+  // products. (`i + step != end` would save a counter, but ptxas unrolls it as if nothing wrapped.)
+  auto *constant = dyn_cast<llvm::ConstantInt>(step);
+  bool isCounted =
+      constant && !constant->isZero() && !tile::holds<tile::DotOp, tile::WarpgroupDotOp>(op);
+  auto *type = cast<llvm::IntegerType>(start->getType());
+  llvm::Value *one = llvm::ConstantInt::get(type, 1), *trips = nullptr, *last = nullptr;
   if (isCounted) {
-    llvm::Value *span = e.CreateAdd(stop, e.CreateNot(start));
-    limit = e.CreateAdd(e.CreateAdd(start, step), e.CreateMul(e.CreateUDiv(span, step), step));
+    trips = e.CreateAdd(e.CreateUDiv(e.CreateAdd(stop, e.CreateNot(start)), step), one);
   } else {
-    unsigned bits = start->getType()->getIntegerBitWidth();
     llvm::Value *lowest =
-        isUnsigned ? step : e.CreateAdd(step, e.getInt(APInt::getSignedMinValue(bits)));
-    limit = e.CreateSub(
+        isUnsigned ? step
+                   : e.CreateAdd(step, e.getInt(APInt::getSignedMinValue(type->getBitWidth())));
+    last = e.CreateSub(
         e.CreateBinaryIntrinsic(isUnsigned ? Intrinsic::umax : Intrinsic::smax, stop, lowest),
         step);
   }
@@ -64,12 +64,19 @@ static void emitFor(Emitter &e, scf::ForOp op) {
   e.CreateCondBr(runs, head, after);
   e.SetInsertPoint(head);
   Elements phis = emptyPhis(e, start), carried = emptyPhis(e, initial);
+  Elements left = isCounted ? emptyPhis(e, trips) : Elements();
   e.SetInsertPoint(latch);
-  llvm::Value *next = e.CreateAdd(phis[0], step);
-  llvm::Value *continues =
-      isCounted ? e.CreateICmpNE(next, limit) : e.CreateICmp(less, phis[0], limit);
+  llvm::Value *continues;
+  if (isCounted) {
+    llvm::Value *fewer = e.CreateSub(left[0], one);
+    addInputs(left, trips, before);
+    addInputs(left, fewer, latch);
+    continues = e.CreateIsNotNull(fewer);
+  } else {
+    continues = e.CreateICmp(less, phis[0], last);
+  }
   addInputs(phis, start, before);
-  addInputs(phis, next, latch);
+  addInputs(phis, e.CreateAdd(phis[0], step), latch);
   llvm::Instruction *backEdge = e.CreateCondBr(continues, head, after);
   if (auto factor = op->getAttrOfType<IntegerAttr>(attr::kUnroll); factor && factor.getInt() == 1)
     forbidUnrolling(e, backEdge);

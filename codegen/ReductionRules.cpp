@@ -168,11 +168,11 @@ void Reduction::gatherRows(uint32_t sharing) {
 
 void Reduction::combineWarps(uint32_t sharing) {
   ExchangeTables tables(e, op, plan);
-  llvm::Value *writes =
-      e.threadBitsAreZero((e.tileThreads() - 1) & ~plan.warpBits & ~plan.columnBits & ~sharing);
+  uint32_t idle = (e.tileThreads() - 1) & ~plan.warpBits & ~plan.columnBits & ~sharing;
+  uint32_t copies = combiner.knownOps().empty() ? 0 : idle % kWarpSize;
   llvm::Value *share = sharing ? e.ofThread(gatherBits(sharing)) : nullptr;
   for (auto [n, row] : llvm::enumerate(rows))
-    tables.write(row, n << std::popcount(sharing), share, writes);
+    tables.write(row, n << std::popcount(sharing), share, idle, copies);
   e.barrier();
 
   // Each thread reads every warp's result, unless they are so many, or so dear to combine, that

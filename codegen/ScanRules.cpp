@@ -113,10 +113,9 @@ Items Scan::acrossLanes(const ScanLevel &level, Items &items) {
 Items Scan::acrossWarps(const ScanLevel &level, Items &items) {
   const Exchange &plan = level.exchange;
   ExchangeTables tables(e, op, plan);
-  llvm::Value *writes =
-      e.threadBitsAreZero((e.tileThreads() - 1) & ~plan.warpBits & ~plan.columnBits);
+  uint32_t idle = (e.tileThreads() - 1) & ~plan.warpBits & ~plan.columnBits;
   for (auto [number, total] : llvm::enumerate(llvm::make_second_range(items)))
-    tables.write(total, number, nullptr, writes);
+    tables.write(total, number, nullptr, idle);
   e.barrier();
 
   // The tables are in the order of the warps' numbers, which need not be that of the coordinate.

@@ -7,6 +7,7 @@
 # RUN: despina-opt %s --kernel scanned --signature "*i32:16, *i32:16" --emit ptx > %t.ptx
 # RUN: FileCheck %s --check-prefix SCAN < %t.ptx
 # RUN: %ptxas -arch sm_90a %t.ptx -o %t.cubin
+# RUN: despina-opt %s --kernel moments --signature "*fp32:16" --emit ptx | FileCheck %s --check-prefix SIBLINGS
 import despina
 import despina.language as tl
 
@@ -22,6 +23,17 @@ import despina.language as tl
 def squares(x):
     v = tl.load(x + tl.arange(0, 128))
     tl.store(x + tl.arange(0, 128), tl.sum(v * v))
+
+
+# Three sums share one store, a lane for each, and one barrier.
+# SIBLINGS: st.shared.b32
+# SIBLINGS-NOT: st.shared
+# SIBLINGS: bar.sync
+# SIBLINGS-NOT: {{bar.sync|st.shared}}
+@despina.jit
+def moments(x):
+    v = tl.load(x + tl.arange(0, 512))
+    tl.store(x + tl.arange(0, 512), v * tl.sum(v) * tl.sum(v * v) * tl.sum(v * v * v))
 
 
 # REDUX: redux.sync.max.s32
