@@ -30,6 +30,24 @@ static void forbidUnrolling(Emitter &e, llvm::Instruction *backEdge) {
   backEdge->setMetadata(llvm::LLVMContext::MD_loop, loop);
 }
 
+/// `i + step < stop` may wrap near the end of its type, so a loop either counts its trips down or
+/// goes on while `i < stop - step`. ptxas unrolls the first if it is small, and several loads are
+/// then in flight. Counting takes a division, though, and the passes have scheduled any loop with
+/// products. (`i + step != end` would save a counter, but ptxas unrolls it as if nothing wrapped.)
+static bool countsTripsDown(scf::ForOp op, llvm::Value *step) {
+  auto *constant = dyn_cast<llvm::ConstantInt>(step);
+  return constant && !constant->isZero() && !tile::holds<tile::DotOp, tile::WarpgroupDotOp>(op);
+}
+
+static llvm::Value *subtractSaturating(Emitter &e, llvm::Value *stop, llvm::Value *step,
+                                       bool isUnsigned) {
+  unsigned bits = step->getType()->getIntegerBitWidth();
+  llvm::Value *lowest =
+      isUnsigned ? step : e.CreateAdd(step, e.getInt(APInt::getSignedMinValue(bits)));
+  return e.CreateSub(
+      e.CreateBinaryIntrinsic(isUnsigned ? Intrinsic::umax : Intrinsic::smax, stop, lowest), step);
+}
+
 static void emitFor(Emitter &e, scf::ForOp op) {
   llvm::Value *start = e.scalar(op.getLowerBound()), *stop = e.scalar(op.getUpperBound());
   llvm::Value *step = e.scalar(op.getStep());
@@ -37,25 +55,12 @@ static void emitFor(Emitter &e, scf::ForOp op) {
 
   bool isUnsigned = op.getUnsignedCmp();
   auto less = isUnsigned ? llvm::CmpInst::ICMP_ULT : llvm::CmpInst::ICMP_SLT;
-  // `i + step < stop` may wrap near the end of its type, so a loop either counts its trips down or
-  // goes on while `i < stop - step`. ptxas unrolls the first if it is small, and several loads are
-  // then in flight. Counting takes a division, though, and the passes have scheduled any loop with
-  // products. (`i + step != end` would save a counter, but ptxas unrolls it as if nothing wrapped.)
-  auto *constant = dyn_cast<llvm::ConstantInt>(step);
-  bool isCounted =
-      constant && !constant->isZero() && !tile::holds<tile::DotOp, tile::WarpgroupDotOp>(op);
-  auto *type = cast<llvm::IntegerType>(start->getType());
-  llvm::Value *one = llvm::ConstantInt::get(type, 1), *trips = nullptr, *last = nullptr;
-  if (isCounted) {
+  bool isCounted = countsTripsDown(op, step);
+  llvm::Value *one = llvm::ConstantInt::get(start->getType(), 1), *trips = nullptr, *last = nullptr;
+  if (isCounted)
     trips = e.CreateAdd(e.CreateUDiv(e.CreateAdd(stop, e.CreateNot(start)), step), one);
-  } else {
-    llvm::Value *lowest =
-        isUnsigned ? step
-                   : e.CreateAdd(step, e.getInt(APInt::getSignedMinValue(type->getBitWidth())));
-    last = e.CreateSub(
-        e.CreateBinaryIntrinsic(isUnsigned ? Intrinsic::umax : Intrinsic::smax, stop, lowest),
-        step);
-  }
+  else
+    last = subtractSaturating(e, stop, step, isUnsigned);
   llvm::Value *runs = e.CreateICmp(less, start, stop);
 
   // The counter is complete before the body is written, so its trailing zeros are known there.

@@ -139,11 +139,11 @@ Error Compilation::resume(const TileProgram &earlier) {
   });
 }
 
-/// The passes that keep operands in shared memory each judge their own needs, and the sum may not
+/// The passes that keep tiles in shared memory each judge their own needs, and the sum may not
 /// fit. Without them, operands go from global memory straight to registers: slower, but it runs.
 static KernelOptions sparingSharedMemory(KernelOptions options) {
-  llvm::append_values(options.disabled, "copy-engine", "hoist", "keep-rows", "park-operands",
-                      "pipeline-loads", "warpgroups");
+  llvm::append_values(options.disabled, "copy-engine", "hoist", "keep-rows", "pack-programs",
+                      "park-operands", "pipeline-loads", "warpgroups");
   return options;
 }
 

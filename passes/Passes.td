@@ -108,6 +108,8 @@ def TileLarge : TilePass<"tile-large"> {
     Scratch memory is shared memory while that has room, unless `keep-rows` is disabled.
     passes/tiling/Pieces.h and Sweep.h have the details.
 
+    A block whose rows would evict those of another gets its multiprocessor to itself.
+
     A tile is large if it would take more than half of the registers; in a kernel with dots, more
     than all of them. Printing, impure assembly, `atomic_cas` and combiners with loops or loads
     are not tiled: they get a remark and spill, or an error from eight times the size that fits.
@@ -309,11 +311,11 @@ def PackPrograms : TilePass<"pack-programs"> {
                                                         store(q + id, sum(x, 1), id < programs)
 
     The axis goes to added warps, up to four, and then to registers. Each program keeps the layouts
-    that it had, so its sums keep their order and its results their bits. A branch that programs
+    that it had, so its sums keep their order. A branch that programs
     may take differently becomes masks and selects.
 
-    It leaves alone programs that differ in a loop's length, wait for each other, or have dots,
-    histograms, printing or assembly.
+    It leaves alone programs that differ in a loop's length, may skip much of their work, wait for
+    each other, or have dots, histograms, printing or assembly.
   }];
 }
 
@@ -333,18 +335,18 @@ def MergeReductions : TilePass<"merge-reductions"> {
 }
 
 def Prefetch : TilePass<"prefetch"> {
-  let summary = "Brings into the L2 cache what a later program, or the next trip, will load";
+  let summary = "Brings into the L2 cache what a later block, or a later trip, will load";
   let description = [{
     A program that loads a row and then reduces it has nothing in flight for most of its life, and
     its registers keep other programs out. So it asks for the row of one some megabytes ahead:
 
         %x = tile.load %p(pid)      ==>     %x = tile.load %p(pid)
-                                            tile.load %p(pid + 256) {tile.prefetch}
+                                            tile.prefetch %p(pid + 256)
 
-    That is done on Hopper, for addresses that follow from the first axis of the grid. A loop that
-    reduces asks for its next trip's tiles in the same way, if they do not wait in registers. Both
-    take only full-width loads of whole cache lines, from arrays that the launch does not write, in
-    kernels without dots.
+    There is one request for each cache line, in a layout of its own. In a sparse launch, a loop
+    asks in the same way for some trips ahead of the loads that no ring took; in a fuller one, for
+    the next trip of loads narrower than a word. It is done on Hopper, in kernels without dots, for
+    addresses that follow from ranges and scalars and that differ between programs.
   }];
 }
 
@@ -392,6 +394,9 @@ def PipelineLoads : TilePass<"pipeline-loads"> {
     ring if the loop has a dot or its own `num_stages`; where each thread reads back its own copies,
     that needs no barrier. Small tiles are loaded one trip ahead into registers. The first trips'
     loads move up, ahead of the loop's invariants. `cp.async` needs aligned runs of four bytes.
+
+    In a sparse launch any loop's tiles take a ring, of up to 16 stages, unless `deepen-pipelines` is
+    disabled. If the number of trips is not known, a plain copy of the loop serves short runs.
   }];
 }
 

@@ -18,10 +18,19 @@ constexpr unsigned kWarps = 4, kRegisters = 8;
 constexpr unsigned kMostPrograms = 32;
 /// A program of more ops than this takes long enough, however small its tiles.
 constexpr unsigned kLongProgram = 256;
+/// About the instructions that all of a GPU's warps issue while it starts one block. A program that
+/// may skip more than this had better keep its branch.
+constexpr unsigned kSkippedWork = 512;
 
 static bool diverges(Operation *op, const VaryingValues &varying) {
   auto branch = dyn_cast<scf::IfOp>(op);
   return branch && varying.contains(branch.getCondition());
+}
+
+/// Whether only some programs may run an op.
+static bool isSkippable(Operation *op, const VaryingValues &varying) {
+  Operation *around = op->getParentOp();
+  return around && (diverges(around, varying) || isSkippable(around, varying));
 }
 
 static bool canRunSideBySide(Operation *op, const VaryingValues &varying) {
@@ -36,13 +45,12 @@ static bool canRunSideBySide(Operation *op, const VaryingValues &varying) {
   if (loop && llvm::any_of(loop->getOperands().take_front(loop.getNumControlOperands()),
                            [&](Value bound) { return varying.contains(bound); }))
     return false;
-  bool hasMask = isa<LoadOp, StoreOp, AtomicOp>(op);
-  for (Operation *around = op->getParentOp(); around; around = around->getParentOp()) {
-    if (loop && diverges(around, varying))
-      return false;
-    if (isa<ReduceOp, ScanOp>(around) && (varying.reach(op) || hasMask || isa<ProgramIdOp>(op)))
-      return false;
-  }
+  if (loop && isSkippable(loop, varying))
+    return false;
+  // A combiner works on scalars, and must be the same for every program.
+  bool isInCombiner = op->getParentOfType<ReduceOp>() || op->getParentOfType<ScanOp>();
+  if (isInCombiner && (varying.reach(op) || isa<LoadOp, StoreOp, AtomicOp, ProgramIdOp>(op)))
+    return false;
   // Even an op that does not vary now will if its operands come from under a mask.
   return takesProgramAxis(op) || isa<HintOp, AssumeOp, RequireOp, YieldOp>(op) ||
          !op->getNumOperands();
@@ -50,12 +58,17 @@ static bool canRunSideBySide(Operation *op, const VaryingValues &varying) {
 
 static Packing choosePacking(func::FuncOp kernel, const VaryingValues &varying,
                              const KernelOptions &options) {
-  unsigned registers = 1, ops = 0, wanted = kRegisters, most = kMostPrograms;
+  unsigned registers = 1, ops = 0, skipped = 0, wanted = kRegisters, most = kMostPrograms;
   kernel.walk([&](Operation *op) {
     ++ops;
-    for (Value result : op->getResults())
-      if (isTile(result) && varying.contains(result))
-        registers = std::max(registers, layoutOf(result).numRegisters());
+    bool maySkip = isSkippable(op, varying);
+    for (Value result : op->getResults()) {
+      unsigned own = isTile(result) ? layoutOf(result).numRegisters() : 1;
+      if (maySkip || varying.contains(result))
+        registers = std::max(registers, own);
+      if (maySkip && !isa<SplatOp, BroadcastOp, ReshapeOp, arith::ConstantOp>(op))
+        skipped += own * options.numWarps;
+    }
     // The programs of a thread share each barrier, and many of the shuffles before it.
     if (isa<ReduceOp>(op) && exchangeBytes(op))
       wanted = 2 * kRegisters;
@@ -64,7 +77,8 @@ static Packing choosePacking(func::FuncOp kernel, const VaryingValues &varying,
       most = kWarps;
   });
   bool fillsBlock = options.numWarps >= kWarps && registers >= kRegisters;
-  if (fillsBlock || registers * options.numWarps > 2 * kWarps * kRegisters)
+  if (fillsBlock || skipped > kSkippedWork ||
+      registers * options.numWarps > 2 * kWarps * kRegisters)
     return {};
   Packing packing{std::max(kWarps / options.numWarps, 1u)};
   if (ops < kLongProgram && !options.maxRegisters)

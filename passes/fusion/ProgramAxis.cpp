@@ -37,7 +37,7 @@ VaryingValues::VaryingValues(func::FuncOp kernel) {
 }
 
 bool despina::takesProgramAxis(Operation *op) {
-  return (isElementwise(op) && !isa<InlineAsmOp, ConvertOp>(op)) ||
+  return (isElementwise(op) && !isa<InlineAsmOp>(op)) ||
          isa<LoadOp, StoreOp, AtomicOp, AssertOp, ReduceOp, ScanOp, SplatOp, ExtractOp, BroadcastOp,
              ReshapeOp, PermuteOp, SliceOp, ConcatOp, GatherOp, ConvertOp, scf::ForOp, scf::IfOp,
              scf::YieldOp>(op);

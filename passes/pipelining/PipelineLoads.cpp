@@ -10,9 +10,8 @@ using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
 
-/// The registers that a loop gives to the next trip's loads. One that may well be short, in a
-/// launch with warps enough, gives a quarter and only to indices: on an H100, more slowed some by
-/// 7%.
+/// The registers that a loop gives to the next trip's loads. One that may well be short gives a
+/// quarter, to indices and scalars alone: in a full launch on an H100, more slowed some by 7%.
 static constexpr unsigned kPrefetchWords = 16;
 static constexpr unsigned kLongLoopTrips = 8;
 
@@ -120,12 +119,14 @@ int64_t Pipeliner::room() const {
 void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
   bool isLong = asked || multiplies || trips >= kLongLoopTrips || isSparse;
   int64_t left = room();
-  unsigned words = 0;
+  unsigned tileWords = 0, scalarWords = 0;
   bool leavesOne = false;
   // What another load needs in order to start cannot be waiting in a ring at the time.
   DenseSet<Operation *> inputs = inputsOf(loads, loop);
   auto wordsFor = [&](LoadOp load) {
-    return isLong ? kPrefetchWords : inputs.contains(load) ? kPrefetchWords / 4 : 0;
+    return isLong                                   ? kPrefetchWords
+           : inputs.contains(load) || !isTile(load) ? kPrefetchWords / 4
+                                                    : 0;
   };
   for (LoadOp load : loads) {
     std::optional<RingPassage> passage =
@@ -141,24 +142,24 @@ void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
         llvm::any_of(load->getUsers(), llvm::IsaPred<StageOp>))
       bytes = 0;
 
-    unsigned own = isTile(load) ? wordsOf(load) : 0;
+    // Scalars have a budget of their own, so that a tile does not crowd them out.
+    unsigned &words = isTile(load) ? tileWords : scalarWords;
     if (suitsRing && bytes <= left) {
       left -= bytes;
       copied.push_back(*passage);
-    } else if (words + own <= wordsFor(load)) {
-      words += own;
+    } else if (words + wordsOf(load) <= wordsFor(load)) {
+      words += wordsOf(load);
       prefetched.push_back(load);
     } else {
       leavesOne = true;
+      StringRef noRing = inputs.contains(load) ? "another load depends on it"
+                         : !passage            ? "cp.async needs aligned runs of four bytes"
+                         : suitsRing           ? "shared memory is full"
+                                               : "the loop sets no num_stages of its own";
       despina::remark(load) << "not pipelined: "
-                            << (!isLong
-                                    ? "the launch has warps enough, and the loop sets no num_stages"
-                                : inputs.contains(load)
-                                    ? "it is large, and another load depends on it"
-                                : !passage
-                                    ? "it is large, and cp.async needs aligned runs of four bytes"
-                                : suitsRing ? "it is large, and shared memory is full"
-                                            : "it is large, and the loop sets no num_stages");
+                            << (isLong ? "registers have no room for it"
+                                       : "the launch has warps enough")
+                            << ", and " << noRing;
     }
   }
   // A trip that waits for one load gains nothing from having another early.

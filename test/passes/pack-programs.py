@@ -9,6 +9,7 @@
 # RUN: %{run} --kernel leaves --signature "*fp32:16, i32" | FileCheck %s --check-prefix LEAVES --implicit-check-not scf.if
 # RUN: %{run} --kernel uneven --signature "*fp32:16" | FileCheck %s --check-prefix UNASKED
 # RUN: %{run} --kernel tickets --signature "*i32:16" | FileCheck %s --check-prefix UNASKED
+# RUN: %{run} --kernel first_clears --signature "*fp32:16, *fp32:16" | FileCheck %s --check-prefix UNASKED
 import despina
 import despina.language as tl
 
@@ -41,6 +42,14 @@ def leaves(out, count):
     if tl.program_id(0) >= count:
         return
     tl.store(out + tl.arange(0, 64), 1.0)
+
+
+# Under a mask, every block would go through the motions of what one program does.
+@despina.jit
+def first_clears(marks, table):
+    tl.store(marks + tl.program_id(0), 1.0)
+    if tl.program_id(0) == 0:
+        tl.store(table + tl.arange(0, 8192), 0.0)
 
 
 @despina.jit
