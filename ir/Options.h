@@ -31,7 +31,7 @@ struct Target {
   bool operator==(const Target &) const = default;
 };
 
-/// How a launch's programs fill the GPU. Code for any of these gives the same bits on any grid.
+/// How a launch's programs fill the GPU. Code for any of these is right on any grid.
 enum class Crowding : uint8_t {
   Alone,    ///< Each has a multiprocessor to itself.
   Sparse,   ///< All run at once, on at most `kSparseWarps` of each multiprocessor.
