@@ -35,6 +35,24 @@ TEST(Specialize, OffsetsWidenJustPastTwoToThe31) {
   EXPECT_TRUE(needsWideOffsets({array(16, 17 + (uint64_t{1} << 31))}));
 }
 
+TEST(Crowding, CountsTheWarpsOfEachMultiprocessor) {
+  EXPECT_EQ(crowdingOf(132, 32, 132), Crowding::Alone);
+  EXPECT_EQ(crowdingOf(133, 32, 132), Crowding::Ordinary);
+  EXPECT_EQ(crowdingOf(6 * 132, 4, 132), Crowding::Sparse);
+  EXPECT_EQ(crowdingOf(6 * 132 + 1, 4, 132), Crowding::Ordinary);
+  EXPECT_EQ(crowdingOf(64 * 132, 4, 132), Crowding::Crowded);
+  EXPECT_EQ(crowdingOf(uint64_t{1} << 31, 4, 132), Crowding::Ordinary);
+}
+
+TEST(Crowding, LaunchesDifferOnlyAcrossALimitThatWasAsked) {
+  unsigned aboutSparse = 1 << int(Crowding::Sparse);
+  EXPECT_TRUE(answerAlike(Crowding::Alone, Crowding::Crowded, 0));
+  EXPECT_TRUE(answerAlike(Crowding::Alone, Crowding::Sparse, aboutSparse));
+  EXPECT_TRUE(answerAlike(Crowding::Crowded, Crowding::Ordinary, aboutSparse));
+  EXPECT_FALSE(answerAlike(Crowding::Ordinary, Crowding::Sparse, aboutSparse));
+  EXPECT_FALSE(answerAlike(Crowding::Alone, Crowding::Crowded, aboutSparse));
+}
+
 TEST(HostExpr, FollowsTheKernelsArithmetic) {
   using enum HostExpr::Op;
   Call call{.arguments = {{.bits = 0xfffffff9, .type = ScalarType::U32}}, .grid = {1, 5, 1}};

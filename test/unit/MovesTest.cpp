@@ -51,13 +51,17 @@ TEST_F(Moves, Convert) {
 
 TEST_F(Moves, LargeTilesGoInRounds) {
   large = true;
-  forEachCase(2, [&] {
-    Shape shape = {128 - below(2) * below(30), 128};
-    Value x = load(anyLayout(shape));
-    Value y = ConvertOp::create(b, tileOf(anyLayout(shape)), x);
-    EXPECT_LE(MovePlan::of(y.getDefiningOp()).scratchBytes, 32u * 1024);
-    check(y, [&](const Shape &at) { return positionOf(at, shape); });
-  });
+  // A kernel that keeps other things in shared memory gets smaller rounds.
+  for (bool keepsRows : {false, true})
+    forEachCase(2, [&] {
+      Shape shape = {128 - below(2) * below(30), 128};
+      if (keepsRows)
+        ScratchOp::create(b, PointerType::get(b.getContext(), b.getF32Type()), 64, true);
+      Value x = load(anyLayout(shape));
+      Value y = ConvertOp::create(b, tileOf(anyLayout(shape)), x);
+      EXPECT_LE(MovePlan::of(y.getDefiningOp()).scratchBytes, (keepsRows ? 32u : 64u) * 1024);
+      check(y, [&](const Shape &at) { return positionOf(at, shape); });
+    });
   forEachCase(1, [&] {
     Value x = load(anyLayout({127, 128}));
     check(ReshapeOp::create(b, tileOf(anyLayout({128, 127})), x),
