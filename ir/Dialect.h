@@ -46,13 +46,16 @@ unsigned elementBytes(mlir::Type type);
 /// all of the op's tiles share a shape and a layout. Operands may also be scalars.
 bool isElementwise(mlir::Operation *op);
 
-/// Whether an op, or one inside it, is of any of these kinds.
+/// Whether an op, or one inside it, satisfies a predicate.
+inline bool anyOp(mlir::Operation *scope, llvm::function_ref<bool(mlir::Operation *)> predicate) {
+  auto check = [&](mlir::Operation *op) { return mlir::WalkResult(llvm::failure(predicate(op))); };
+  return scope->walk(check).wasInterrupted();
+}
+
+/// The same for being of any of these kinds.
 template <typename... Ops>
 bool holds(mlir::Operation *scope) {
-  auto check = [](mlir::Operation *op) {
-    return mlir::WalkResult(llvm::failure(llvm::isa<Ops...>(op)));
-  };
-  return scope->walk(check).wasInterrupted();
+  return anyOp(scope, [](mlir::Operation *op) { return llvm::isa<Ops...>(op); });
 }
 
 /// The one function of a kernel's module.

@@ -60,9 +60,11 @@ static bool moveOut(LoopLikeOpInterface loop, Value value, unsigned depth) {
 
 bool despina::moveOutOf(LoopLikeOpInterface loop, Value value) { return moveOut(loop, value, 64); }
 
-bool despina::differsBetweenPrograms(Value value, scf::ForOp loop) {
+bool despina::sweepsOwnPart(tile::LoadOp load, scf::ForOp loop) {
+  if (!tile::isTile(load) || loop.isDefinedOutsideOfLoop(load.getPtr()))
+    return false;
   SetVector<Value> sources;
-  sources.insert(value);
+  sources.insert(load.getPtr());
   for (unsigned next = 0; next < sources.size(); ++next) {
     Operation *op = sources[next].getDefiningOp();
     if (isa_and_nonnull<tile::ProgramIdOp, tile::BlockIdOp>(op))

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "ir/Dialect.h"
 
 namespace despina {
 
@@ -13,8 +13,9 @@ mlir::scf::ForOp loopCountedBy(mlir::Value value);
 /// How many trips a loop makes, as an unsigned number of its induction variable's type.
 mlir::Value tripCountOf(mlir::OpBuilder &builder, mlir::scf::ForOp loop);
 
-/// Whether a value of a loop's body follows from a program's id, or from a start that does.
-bool differsBetweenPrograms(mlir::Value value, mlir::scf::ForOp loop);
+/// Whether a load of a tile moves with its loop through a part of the array that differs between
+/// programs: its pointers follow from a program's id, or from a start that does.
+bool sweepsOwnPart(tile::LoadOp load, mlir::scf::ForOp loop);
 
 /// Whether an op has no effect and is defined for all operands: not a division by a variable, not
 /// a gather, and not a promise, which may hold only where it stands.

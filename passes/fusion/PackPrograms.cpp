@@ -211,9 +211,8 @@ LogicalResult runPackPrograms(ModuleOp module) {
     return success();
   VaryingValues varying(kernel);
   Packing packing = choosePacking(kernel, varying, options);
-  auto check = [&](Operation *op) { return WalkResult(success(canRunSideBySide(op, varying))); };
-  if (packing.programs() == 1 || kernel.getBody().walk(check).wasInterrupted() ||
-      isAtMost(Crowding::Ordinary, module))
+  auto isObstacle = [&](Operation *op) { return !canRunSideBySide(op, varying); };
+  if (packing.programs() == 1 || anyOp(kernel, isObstacle) || isAtMost(Crowding::Ordinary, module))
     return success();
 
   numberPrograms(kernel, varying, packing.programs(), options.speculate);

@@ -14,15 +14,6 @@ using namespace despina::tile;
 
 namespace {
 
-template <typename Predicate>
-bool anyOp(Operation *root, Predicate predicate) {
-  return root
-      ->walk([&](Operation *op) {
-        return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 /// Whether no program can be waiting for another, or asking where it runs.
 bool programsAreIndependent(func::FuncOp kernel) {
   return !anyOp(kernel, [](Operation *op) {
@@ -148,7 +139,7 @@ namespace despina {
 
 LogicalResult runPersist(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
-  if (!anyOp(kernel, llvm::IsaPred<CopyViewOp>) || !programsAreIndependent(kernel) ||
+  if (!holds<CopyViewOp>(kernel) || !programsAreIndependent(kernel) ||
       isAtMost(Crowding::Alone, module))
     return success();
   bool clustered = KernelOptions::of(module).isEnabled("multicast") && suitsClusters(kernel);

@@ -10,6 +10,15 @@ bool despina::reshapesInPlace(Operation *op) {
          IndexSpace(shapeOf(reshape.getSource())).reshapesInPlace(IndexSpace(shapeOf(reshape)));
 }
 
+std::optional<unsigned> despina::axisBefore(ReshapeOp reshape, unsigned axis) {
+  ArrayRef<int64_t> from = shapeOf(reshape.getSource()), to = shapeOf(reshape);
+  for (unsigned own = 0; own < from.size(); ++own)
+    if (from[own] == to[axis] &&
+        llvm::product_of(from.drop_front(own)) == llvm::product_of(to.drop_front(axis)))
+      return own;
+  return std::nullopt;
+}
+
 bool despina::followsAnyLayout(Operation *op) {
   return (isElementwise(op) && isMemoryEffectFree(op)) || reshapesInPlace(op) ||
          isa<BroadcastOp, PermuteOp, RangeOp, SplatOp, arith::ConstantOp>(op);

@@ -9,6 +9,8 @@
 namespace despina {
 
 bool reshapesInPlace(mlir::Operation *op);
+/// The axis of a reshape's source that has become `axis` of its result, whole.
+std::optional<unsigned> axisBefore(tile::ReshapeOp reshape, unsigned axis);
 
 /// Whether an op can give its results in any layout, from operands in `operandLayout`.
 bool followsAnyLayout(mlir::Operation *op);

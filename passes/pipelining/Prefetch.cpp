@@ -114,8 +114,7 @@ static void prefetchForBlocks(Block &body) {
 static void prefetchForTrips(scf::ForOp loop, unsigned numWarps) {
   auto loads = llvm::filter_to_vector(loop.getOps<LoadOp>(), [&](LoadOp load) {
     // What all programs read is in the cache already, and their requests would queue for one line.
-    return streams(load) && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
-           differsBetweenPrograms(load.getPtr(), loop) && obstacleToForeseeing(load, loop).empty();
+    return streams(load) && sweepsOwnPart(load, loop) && obstacleToForeseeing(load, loop).empty();
   });
   if (loads.empty() || loop->hasAttr(attr::kNumStages))
     return;

@@ -11,12 +11,6 @@ using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
 
-/// Whether each program goes through a part of the array that is its own.
-static bool sweepsOwnPart(LoadOp load, scf::ForOp loop) {
-  return isTile(load) && !loop.isDefinedOutsideOfLoop(load.getPtr()) &&
-         differsBetweenPrograms(load.getPtr(), loop);
-}
-
 /// Narrower accesses share sectors with their neighbours, which must find them still there. On an
 /// H100 a softmax over unaligned rows lost up to a fifth to the hint.
 template <typename Op>

@@ -16,16 +16,6 @@ static RankedTensorType withExtent(Value tile, unsigned axis, int64_t extent) {
   return cast<RankedTensorType>(tile.getType()).clone(shape);
 }
 
-/// The axis of a reshape's source that has become `axis` of its result, whole.
-static std::optional<unsigned> axisBefore(ReshapeOp reshape, unsigned axis) {
-  ArrayRef<int64_t> from = shapeOf(reshape.getSource()), to = shapeOf(reshape);
-  for (unsigned own = 0; own < from.size(); ++own)
-    if (from[own] == to[axis] &&
-        llvm::product_of(from.drop_front(own)) == llvm::product_of(to.drop_front(axis)))
-      return own;
-  return std::nullopt;
-}
-
 namespace {
 
 /// Computes every `step`-th element of index tiles, from their ranges up.

@@ -2,6 +2,7 @@
 
 #include "ir/Options.h"
 #include "passes/Remarks.h"
+#include "passes/layouts/Recompute.h"
 #include "passes/tiling/Misalignment.h"
 
 using namespace mlir;
@@ -107,17 +108,13 @@ Sweep::Limits Sweep::limitsAlong(unsigned axis, ArrayRef<Operation *> masked) {
   for (size_t next = 0; next < parts.size(); ++next) {
     auto [mask, along] = parts[next];
     Operation *op = mask.getDefiningOp();
-    if (isa_and_nonnull<arith::AndIOp, BroadcastOp, ReshapeOp>(op)) {
-      // Follow the axis to the operand's that has the same extent and the same stride.
-      auto strideOf = [](Value tile, size_t index) {
-        return llvm::product_of(shapeOf(tile).drop_front(index + 1));
-      };
+    if (auto reshape = dyn_cast_or_null<ReshapeOp>(op)) {
+      if (std::optional<unsigned> own = axisBefore(reshape, along))
+        parts.insert({reshape.getSource(), *own});
+    } else if (isa_and_nonnull<arith::AndIOp, BroadcastOp>(op)) {
       for (Value operand : op->getOperands())
-        for (auto [index, extent] : llvm::enumerate(shapeOf(operand)))
-          if (extent == shape[axis] &&
-              (isa<ReshapeOp>(op) ? strideOf(operand, index) == strideOf(mask, along)
-                                  : index == along))
-            parts.insert({operand, index});
+        if (shapeOf(operand)[along] == shape[axis])
+          parts.insert({operand, along});
     }
     if (!isa_and_nonnull<arith::CmpIOp>(op))
       continue;
