@@ -43,7 +43,7 @@ endfunction()
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/Empty.cpp CONTENT "")
 add_library(despina_precompiled OBJECT ${PROJECT_BINARY_DIR}/generated/Empty.cpp)
-target_precompile_headers(despina_precompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+target_precompile_headers(despina_precompiled PRIVATE <cmake/Precompiled.h>)
 add_dependencies(despina_precompiled despina_ir_generated)
 
 # despina_library(FOLDER [NO_MLIR] [EMBED FILES...] [LINK LIBRARIES...]) builds despina_FOLDER from
