@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Callable
+from typing import ClassVar
 
 __all__ = [
     "AutotunerError",
@@ -66,9 +68,14 @@ class KernelFault(DespinaError):
         "interrupted",
     )
 
+    # Each hears of every fault, even one that is caught.
+    listeners: ClassVar[list[Callable[[KernelFault], object]]] = []
+
     def __init__(self, message: str, kind: int) -> None:
         super().__init__(message, kind)
         self.kind = self.KINDS[kind]
+        for listener in self.listeners:
+            listener(self)
 
 
 class DriverError(DespinaError, RuntimeError):

@@ -15,7 +15,7 @@ from despina._cli import main
 
 torch = pytest.importorskip("torch")
 
-from despina._check import hints, kernels, nsight, picture, problem, text, trials  # noqa: E402
+from despina._check import hints, kernels, nsight, picture, problem, text  # noqa: E402
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -171,7 +171,7 @@ def test_hint_finds_the_uncoalesced_load_and_a_later_report_sees_the_cure(check)
         ("return y", "return y[1:]", "should be float32 [40, 40, 64]"),
         ("return y", "return y.double()", "output is float64"),
         ("return y", "return y, y", "returns output[0], output[1], but should return output"),
-        ("return y", "x.zero_(); return x", "0 of 1 trials right"),
+        ("return y", "x.zero_(); return y", "changes input[0], which the reference leaves alone"),
         ("return y", "raise SystemExit(0)", "SystemExit"),
         ("return y", "return z", "line 23, in forward"),
         ("return y", "return (", "SyntaxError"),
@@ -259,27 +259,18 @@ def test_triton_solution_as_a_command_with_json_on_standard_output(tmp_path):
     assert [kernel["name"] for kernel in report["kernels"]] == ["scale"]
 
 
-@pytest.mark.parametrize(
-    ("got", "want", "passed"),
-    [
-        ([torch.nan, torch.inf, 0.0], [torch.nan, torch.inf, -0.0], True),
-        ([torch.nan], [1.0], False),
-        ([1.0], [torch.nan], False),
-        ([1e30], [torch.inf], False),
-        ([-torch.inf], [torch.inf], False),
-        ([1000.05], [1000.0], True),
-        ([1000.2], [1000.0], False),
-        ([2**60 + 1], [2**60], False),
-        ([True], [False], False),
-        ([1 + 2j], [1 + 2.1j], False),
-        (3.0, 3.0, True),
-        ([], [], True),
-    ],
-)
-def test_comparison(got, want, passed):
-    result = trials.compare({"y": torch.tensor(got)}, {"y": torch.tensor(want)}, None, None)
-    assert result["passed"] is passed
-    json.dumps(result, allow_nan=False)
+def test_a_report_of_version_1_still_opens(check):
+    path = Path(__file__).parent / "reports/version_1.json"
+    old = json.loads(path.read_text())
+    rendered = text.render(old)
+    assert "1 of 1 trials right" in rendered
+    assert "solution.py:11: This load is uncoalesced" in rendered
+    outcome = check(SOLUTION, "--trials", "1", "--since", str(path))
+    (sectors,) = [change for change in outcome.report["changes"] if change["name"] == "scale: sectors"]
+    assert sectors["before"] == old["kernels"][0]["totals"]["global_sectors"]
+    assert old.keys() <= outcome.report.keys()
+    assert old["trials"][0].keys() <= outcome.report["trials"][0].keys()
+    assert old["trials"][0]["outputs"][0].keys() <= outcome.report["trials"][0]["outputs"][0].keys()
 
 
 @despina.jit

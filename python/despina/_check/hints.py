@@ -27,6 +27,12 @@ def _about_results(report: dict[str, Any]) -> Iterator[Hint]:
             solution,
             "ModelNew's weights are not Model's. Both are built under one seed, so create the same layers in the same order.",
         )
+    if missing := next((trial["weights_missing"] for trial in failed if trial.get("weights_missing")), None):
+        yield _hint(
+            "weights missing",
+            solution,
+            f"The trials give {', '.join(missing)} random values, and ModelNew has no parameter or buffer to take them.",
+        )
     if not any(output["nan"] for trial in failed for output in trial.get("outputs", ())):
         return
     stores = [line for kernel in report["kernels"] for line in kernel["lines"] if line["global_store_bytes"]]

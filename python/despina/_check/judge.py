@@ -2,41 +2,34 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
-import os
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from .. import _native
-from .._observe import Launch, observe_launches
-from ..errors import CompilationError, KernelFault
+from .._progress import show_progress
 from . import kernels, measure, nsight
+from .calls import Caller, describe_inputs
 from .changes import FORMAT, VERSION
 from .hints import find_hints
-from .problem import Contest, Instance, SolutionError, Subject, blaming_solution, describe_exception
-from .trials import Watcher, describe_inputs, run_trial
+from .problem import Subject
+from .process import SolutionError, SolutionProcess
+from .reference import Reference
+from .solution import sendable
+from .trials import CALLS, prepare, run_trial
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
     trials: int
     jitter: bool
-    atol: float | None
-    rtol: float | None
+    tolerances: dict[str, float]  # Those that the user named.
+    backward: bool | None  # By default, if an input requires a gradient.
     torch_compile: bool
     ncu: str | None
-
-
-def _describe_failure(error: BaseException) -> dict[str, str]:
-    if isinstance(error, CompilationError):
-        return {"kind": "compile error", "message": str(error)}
-    if isinstance(error, KernelFault):
-        return {"kind": "kernel fault", "message": str(error)}
-    return {"kind": "exception", "message": describe_exception(error)}
 
 
 def _attach(described: list[dict[str, Any]], key: str, findings: Iterable[tuple[str, Any]]) -> None:
@@ -46,26 +39,21 @@ def _attach(described: list[dict[str, Any]], key: str, findings: Iterable[tuple[
             kernel[key] = finding
 
 
-def _describe_launches(launches: list[Launch], device: dict[str, Any]) -> list[dict[str, Any]]:
-    """A launch that repeats an earlier one's code and grid is described once."""
-    described: dict[object, dict[str, Any]] = {}
-    for launch in launches:
-        if (key := (launch.kernel, launch.grid)) not in described:
-            described[key] = kernels.describe(launch, device)
-    return [dict(described[launch.kernel, launch.grid]) for launch in launches]
+def _measure(report: dict[str, Any], reference: Reference, solution: SolutionProcess, plan: Plan) -> None:
+    def methods(model: Any) -> tuple[Any, Any]:
+        timer = measure.Timer(Caller(model, reference.backward).repeatable(reference.placed(0)))
+        return timer.time, timer.inspect
 
-
-def _measure(report: dict[str, Any], instance: Instance, subject: Subject, plan: Plan) -> None:
-    models = {"reference": instance.reference, "solution": instance.solution}
-    if plan.torch_compile:
-        models["torch.compile"] = torch.compile(instance.reference, dynamic=False)
-    calls = {
-        name: functools.partial(model, *copy.deepcopy(instance.inputs)) for name, model in models.items()
+    models = {
+        "reference": methods(reference.model),
+        "solution": (functools.partial(solution.ask, "time"), functools.partial(solution.ask, "inspect")),
     }
-    columns = report["models"] = measure.time_in_turns(calls)
-    for name, call in calls.items():
-        columns[name]["peak_memory_bytes"] = measure.peak_memory(call)
-        if (traced := measure.trace(call)) is None:
+    if plan.torch_compile:
+        models["torch.compile"] = methods(torch.compile(reference.model, dynamic=False))
+    columns = report["models"] = measure.time_in_turns({name: time for name, (time, _) in models.items()})
+    for name, (_, inspect) in models.items():
+        columns[name]["peak_memory_bytes"], traced = inspect()
+        if traced is None:
             continue
         columns[name]["launches"] = len(traced)
         columns[name]["kernel_us"] = sum(us for _, us in traced)
@@ -88,45 +76,37 @@ def _measure(report: dict[str, Any], instance: Instance, subject: Subject, plan:
     if plan.ncu and report["kernels"]:
         try:
             entries = {kernel["entry"] for kernel in report["kernels"]}
-            _attach(report["kernels"], "nsight", nsight.profile(plan.ncu, subject, entries))
+            counters = nsight.profile(plan.ncu, reference.subject, entries, reference.backward)
+            _attach(report["kernels"], "nsight", counters)
         except nsight.ProfilerError as error:
             report["not_profiled"] = str(error)
 
 
-def _examine(report: dict[str, Any], contest: Contest, plan: Plan) -> None:
-    subject = contest.subject
+def _examine(report: dict[str, Any], reference: Reference, solution: SolutionProcess, plan: Plan) -> None:
     for number in range(plan.trials):
-        instance = contest.build(number, plan.jitter)
-        trial = {"inputs": describe_inputs(instance.inputs), "passed": False}
+        show_progress(f"trial {number + 1} of {plan.trials}")
+        reference.begin(number, plan.jitter, CALLS)
+        report["backward"] = reference.backward
+        trial = {"inputs": describe_inputs(reference.placed(0)), "passed": False}
         report["trials"].append(trial)
-        trial |= run_trial(instance, subject, plan.atol, plan.rtol)
+        trial |= run_trial(reference, solution, number, plan.jitter, plan.tolerances)
     report["passed"] = all(trial["passed"] for trial in report["trials"])
 
     # The rest is of the problem's own sizes, so that reports can be compared.
-    instance = contest.build(0, jitter=False)
-    report["inputs"] = describe_inputs(instance.inputs)
-    inputs = copy.deepcopy(instance.inputs)
-    with blaming_solution():
-        if subject.device == "cuda":
-            instance.solution(
-                *copy.deepcopy(inputs)
-            )  # An autotuner's trials are not the solution's launches.
-        with observe_launches() as launches, Watcher(subject.solution) as watcher:
-            instance.solution(*inputs)
-    report["operators"] = [
-        {"name": name, "file": os.path.abspath(subject.solution), "line": line, "calls": count}
-        for (name, line), count in watcher.calls.items()
-    ]
-    if subject.device == "cuda":
+    show_progress("measuring")
+    reference.begin(0, jitter=False, calls=1)
+    report["inputs"] = describe_inputs(reference.placed(0))
+    prepare(reference, solution, 0, jitter=False)
+    is_gpu = reference.subject.device == "cuda"
+    if is_gpu:
         report["device"] = measure.describe_gpu()
-    report["kernels"] = _describe_launches(launches, report["device"])
-    launches.clear()
-    if subject.device == "cuda" and report["passed"]:
-        _measure(report, instance, subject, plan)
+    report |= solution.ask("watch", sendable(reference.inputs[0]), report["device"])
+    if is_gpu and report["passed"]:
+        _measure(report, reference, solution, plan)
 
 
 def judge(subject: Subject, plan: Plan) -> dict[str, Any]:
-    contest = Contest(subject)
+    reference = Reference(subject, plan.backward)
     simulated = subject.device == "cpu"
     name = f"sm_{_native.describe_simulator()[0]} simulator" if simulated else torch.cuda.get_device_name()
     report: dict[str, Any] = {
@@ -141,10 +121,12 @@ def judge(subject: Subject, plan: Plan) -> dict[str, Any]:
         "kernels": [],
     }
     try:
-        with torch.no_grad():
-            _examine(report, contest, plan)
+        with SolutionProcess(subject) as solution:
+            _examine(report, reference, solution, plan)
     except SolutionError as error:
         report["passed"] = False
-        report["failure"] = _describe_failure(error.__cause__ or error)
+        report["failure"] = dict(zip(("kind", "message"), error.args, strict=True))
+    finally:
+        show_progress("")
     report["hints"] = find_hints(report)
     return report

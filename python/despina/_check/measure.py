@@ -57,17 +57,30 @@ def describe_gpu() -> dict[str, Any]:
     }
 
 
-def time_in_turns(calls: Mapping[str, Call]) -> dict[str, dict[str, Any]]:
+class Timer:
+    """Measures one call, in the process that can make it."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def time(self, count: int) -> list[float]:
+        with _stopwatch() as stopwatch:
+            return stopwatch.time(self._call, count)
+
+    def inspect(self) -> tuple[int, list[tuple[str, float]] | None]:
+        return _peak_memory(self._call), _trace(self._call)
+
+
+def time_in_turns(timers: Mapping[str, Callable[[int], list[float]]]) -> dict[str, dict[str, Any]]:
     """Events around each call, with a cold L2. Turns and rests share the card's heat out evenly."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    with _stopwatch() as stopwatch:
-        estimates = {name: min(stopwatch.time(call, 3)) for name, call in calls.items()}
-        for _ in range(_ROUNDS):
-            for name, call in calls.items():
-                count = max(1, min(_CALLS_IN_ROUND, int(_MILLISECONDS_IN_ROUND / estimates[name])))
-                time.sleep(0.02)
-                # The first call after a rest finds the host cold, too.
-                times[name] += [ms * 1e3 for ms in stopwatch.time(call, count + 1)[1:]]
+    times: dict[str, list[float]] = {name: [] for name in timers}
+    estimates = {name: min(timer(3)) for name, timer in timers.items()}
+    for _ in range(_ROUNDS):
+        for name, timer in timers.items():
+            count = max(1, min(_CALLS_IN_ROUND, int(_MILLISECONDS_IN_ROUND / estimates[name])))
+            time.sleep(0.02)
+            # The first call after a rest finds the host cold, too.
+            times[name] += [ms * 1e3 for ms in timer(count + 1)[1:]]
     return {
         name: {
             "calls": len(us),
@@ -79,7 +92,7 @@ def time_in_turns(calls: Mapping[str, Call]) -> dict[str, dict[str, Any]]:
     }
 
 
-def peak_memory(call: Call) -> int:
+def _peak_memory(call: Call) -> int:
     """The most bytes that the call holds at once, besides its inputs and weights."""
     torch.cuda.synchronize()
     torch.cuda.reset_peak_memory_stats()
@@ -88,7 +101,7 @@ def peak_memory(call: Call) -> int:
     return torch.cuda.max_memory_allocated() - before
 
 
-def trace(call: Call) -> list[tuple[str, float]] | None:
+def _trace(call: Call) -> list[tuple[str, float]] | None:
     """The name and median microseconds of each kernel that the call launches, with a cold L2.
 
     None if the driver gives no trace, as when another profiler is attached.

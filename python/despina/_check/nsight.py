@@ -13,9 +13,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from .problem import Contest, Subject
+from .problem import Subject
+from .solution import Solution
 
 _BUSY = ".avg.pct_of_peak_sustained_active"
 _METRICS = {
@@ -59,7 +58,9 @@ def _read_row(row: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def profile(ncu: str, subject: Subject, entries: Collection[str]) -> list[tuple[str, dict[str, Any]]]:
+def profile(
+    ncu: str, subject: Subject, entries: Collection[str], backward: bool = False
+) -> list[tuple[str, dict[str, Any]]]:
     """The name and the counters of each launch of these kernels in one call of the solution."""
     metrics = [*_METRICS.values(), *_PIPES.values(), "regex:" + _STALLS.replace("(.*)", ".*")]
     with tempfile.TemporaryDirectory() as folder:
@@ -69,7 +70,13 @@ def profile(ncu: str, subject: Subject, entries: Collection[str]) -> list[tuple[
         command += ["--clock-control=none", "--profile-from-start=off", "--metrics=" + ",".join(metrics)]
         command += ["--kernel-name=regex:^(" + "|".join(map(re.escape, entries)) + ")$"]
         command += [f"--launch-count={_LAUNCHES}"]
-        command += [sys.executable, "-m", __name__, json.dumps(dataclasses.asdict(subject))]
+        command += [
+            sys.executable,
+            "-m",
+            __name__,
+            json.dumps(dataclasses.asdict(subject)),
+            json.dumps(backward),
+        ]
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS)
         except subprocess.TimeoutExpired:
@@ -84,14 +91,5 @@ def profile(ncu: str, subject: Subject, entries: Collection[str]) -> list[tuple[
     return [(row["Kernel Name"], _read_row(row)) for row in rows]
 
 
-def _call_once(subject: Subject) -> None:
-    instance = Contest(subject).build(0, jitter=False)
-    with torch.no_grad():
-        instance.solution(*instance.inputs)  # Compiling and tuning are not to be profiled.
-        with torch.cuda.profiler.profile():
-            instance.solution(*instance.inputs)
-            torch.cuda.synchronize()
-
-
 if __name__ == "__main__":
-    _call_once(Subject(**json.loads(sys.argv[1])))
+    Solution(Subject(**json.loads(sys.argv[1]))).profile(backward=json.loads(sys.argv[2]))

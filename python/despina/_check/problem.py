@@ -1,9 +1,10 @@
-"""Reads a problem and a solution in KernelBench's format, and builds their models and inputs."""
+"""Reads files in KernelBench's format, and builds models and inputs from a trial's seed."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import dataclasses
 import importlib.machinery
 import importlib.util
@@ -12,7 +13,8 @@ import random
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ from torch.utils import _pytree as pytree
 from .._alias import alias_triton
 
 _JITTER = 0.15
+
+
+class FormatError(ValueError):
+    """A file does not define what the format asks for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,17 +40,6 @@ class Subject:
     device: str
     dtype: str | None
     overrides: dict[str, str]  # New values for the problem's constants, as Python literals.
-
-
-@dataclasses.dataclass
-class Instance:
-    reference: torch.nn.Module
-    solution: torch.nn.Module
-    inputs: list[Any]
-
-
-class SolutionError(Exception):
-    """The solution raised the exception that is this one's cause."""
 
 
 class Jitter:
@@ -77,21 +72,10 @@ def describe_exception(error: BaseException) -> str:
 def blaming_problem(path: str) -> Iterator[None]:
     try:
         yield
+    except FormatError:
+        raise
     except (Exception, SystemExit) as error:
         raise ValueError(f"{path}: error: the problem itself fails:\n{describe_exception(error)}") from None
-
-
-@contextlib.contextmanager
-def blaming_solution() -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise SolutionError from error
-
-
-def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
 
 
 def _override(tree: ast.Module, overrides: dict[str, str], path: str) -> None:
@@ -106,83 +90,82 @@ def _override(tree: ast.Module, overrides: dict[str, str], path: str) -> None:
                 (assignment,) = ast.parse(f"{node.id} = {ast.literal_eval(overrides[node.id])!r}").body
                 tree.body.insert(tree.body.index(statement) + 1, assignment)
     if left:
-        raise ValueError(f"{path} has no top-level constant named {', '.join(left)}")
+        raise FormatError(f"{path} has no top-level constant named {', '.join(left)}")
 
 
-class Contest:
-    """A problem and a solution. Either may use `popcorn_pri` without importing it."""
+def reseed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+def place(thing: Any, subject: Subject) -> Any:
+    """A model, or a copy of some inputs, on the subject's device and in its type."""
+    dtype = getattr(torch, subject.dtype) if subject.dtype else None
+    if isinstance(thing, torch.nn.Module):
+        return thing.to(subject.device, dtype)
+    return convert(thing, lambda x: x.to(subject.device, dtype if x.is_floating_point() else None))
+
+
+def convert(tree: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """A deep copy with each tensor changed. One that appears twice still does."""
+    tensors = {id(x): x for x in pytree.tree_leaves(tree) if isinstance(x, torch.Tensor)}
+    copies = copy.deepcopy({key: x.detach() for key, x in tensors.items()})
+    memo = {key: change(copies[key]).requires_grad_(x.requires_grad) for key, x in tensors.items()}
+    return copy.deepcopy(tree, memo)
+
+
+class Problem:
+    """A problem's file. It and the solution may use `popcorn_pri` without importing it."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
+        self.seed = subject.seed
         self._jitter = Jitter()
-        self._solution_source = _read(subject.solution)
-        self._solution: types.ModuleType | None = None
-        source = _read(subject.problem)
-        with blaming_problem(subject.problem):
-            self._problem_tree = ast.parse(source, os.path.abspath(subject.problem))
-        _override(self._problem_tree, subject.overrides, subject.problem)
+        self._tree = ast.parse(Path(subject.problem).read_bytes(), os.path.abspath(subject.problem))
+        _override(self._tree, subject.overrides, subject.problem)
         for path in (subject.problem, subject.solution):
             sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
         alias_triton()
 
-    def _execute(self, name: str, path: str, source: ast.Module | bytes) -> types.ModuleType:
-        path = os.path.abspath(path)
-        loader = importlib.machinery.SourceFileLoader(name, path)
-        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    def execute(self, role: str, path: str, source: ast.Module | bytes, *names: str) -> types.ModuleType:
+        """Runs a file, which must define `names`."""
+        name, absolute = f"despina_{role}", os.path.abspath(path)
+        loader = importlib.machinery.SourceFileLoader(name, absolute)
+        spec = importlib.util.spec_from_file_location(name, absolute, loader=loader)
         assert spec
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         vars(module)["popcorn_pri"] = self._jitter
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-        return module
-
-    @staticmethod
-    def _require(module: types.ModuleType, path: str, role: str, *names: str) -> None:
+        exec(compile(source, absolute, "exec", dont_inherit=True), vars(module))
         if missing := [name for name in names if not callable(getattr(module, name, None))]:
-            raise ValueError(
+            raise FormatError(
                 f"{path} does not define {' or '.join(missing)}; a {role} must define {', '.join(names)}"
             )
+        return module
 
-    def _place(self, thing: Any) -> Any:
-        dtype = getattr(torch, self.subject.dtype) if self.subject.dtype else None
-        if isinstance(thing, torch.Tensor):
-            return thing.detach().to(self.subject.device, dtype if thing.is_floating_point() else None)
-        return thing.to(self.subject.device, dtype) if isinstance(thing, torch.nn.Module) else thing
+    def begin(self, trial: int, jitter: bool) -> None:
+        """Runs the file again, since its constants may be jittered."""
+        self.seed = self.subject.seed + trial
+        self._jitter.seed = self.seed if jitter else None
+        reseed(self.seed)
+        names = "Model", "get_inputs", "get_init_inputs"
+        self.module = self.execute("problem", self.subject.problem, self._tree, *names)
 
-    def build(self, trial: int, jitter: bool) -> Instance:
-        """Fresh weights and inputs. The problem is run again, since its constants may be jittered."""
-        path, seed = self.subject.problem, self.subject.seed + trial
-        self._jitter.seed = seed if jitter else None
+    def seed_for(self, purpose: str) -> int:
+        return random.Random(f"{self.seed} {purpose}").getrandbits(63)
 
-        def reseed() -> None:
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            torch.manual_seed(seed)
+    def _arguments(self, name: str, seed: int) -> list[Any]:
+        reseed(seed)
+        values = getattr(self.module, name)()
+        if not isinstance(values, (list, tuple)):
+            path = self.subject.problem
+            raise FormatError(f"{name} in {path} must return a list, not a {type(values).__name__}")
+        return list(values)
 
-        def call(name: str) -> list[Any]:
-            with blaming_problem(path):
-                values = getattr(problem, name)()
-            if not isinstance(values, (list, tuple)):
-                raise ValueError(f"{name} in {path} must return a list, not a {type(values).__name__}")
-            return list(values)
+    def build(self, kind: Callable[..., torch.nn.Module], purpose: str = "weights") -> torch.nn.Module:
+        model = place(kind(*self._arguments("get_init_inputs", self.seed_for(purpose))), self.subject)
+        model.eval()
+        return model
 
-        reseed()
-        with blaming_problem(path):
-            problem = self._execute("despina_problem", path, self._problem_tree)
-        self._require(problem, path, "problem", "Model", "get_inputs", "get_init_inputs")
-        if self._solution is None:
-            with blaming_solution():
-                self._solution = self._execute(
-                    "despina_solution", self.subject.solution, self._solution_source
-                )
-        self._require(self._solution, self.subject.solution, "solution", "ModelNew")
-
-        reseed()
-        arguments = call("get_init_inputs")
-        with blaming_problem(path):
-            reference = self._place(problem.Model(*arguments))
-        inputs = pytree.tree_map(self._place, call("get_inputs"))
-        reseed()
-        arguments = call("get_init_inputs")
-        with blaming_solution():
-            solution = self._place(self._solution.ModelNew(*arguments))
-        return Instance(reference, solution, inputs)
+    def inputs(self, call: int) -> list[Any]:
+        return self._arguments("get_inputs", self.seed_for(f"inputs {call}"))

@@ -48,7 +48,8 @@ def _trials(report: dict[str, Any]) -> Lines:
     trials = report["trials"]
     if not trials:
         return
-    yield f"Correctness: {sum(trial['passed'] for trial in trials)} of {len(trials)} trials right (seed {report['seed']})"
+    scope = " of outputs and gradients" if report.get("backward") else ""
+    yield f"Correctness{scope}: {sum(trial['passed'] for trial in trials)} of {len(trials)} trials right (seed {report['seed']})"
     keys = ("max_abs_error", "mean_abs_error", "max_rel_error", "mean_rel_error")
     rows = [["trial", "inputs", "largest abs", "mean abs", "largest rel", "mean rel", ""]]
     outputs = []
@@ -66,10 +67,14 @@ def _trials(report: dict[str, Any]) -> Lines:
             outputs, key=lambda pair: (pair[1]["wrong"] > 0, float(pair[1]["max_abs_error"]))
         )
         worst = output["worst"]
+        call = f", call {output['call']}," if output.get("call", 1) > 1 else ""
         yield (
-            f"  worst: {output['name']}{worst['index']} in trial {number} is {float(worst['got']):.9g}, against "
-            f"{float(worst['want']):.9g} (allowed: {output['atol']:g} + {output['rtol']:g} × |reference|)"
+            f"  worst: {output['name']}{worst['index']} in trial {number}{call} is {float(worst['got']):.9g}, against "
+            f"{float(worst['want']):.9g} (allowed: {output['atol']:.3g} + {output['rtol']:.3g} × |reference|)"
         )
+    if exact := [output["against_float64"] for _, output in outputs if "against_float64" in output]:
+        ours, theirs = (max(float(errors[side]) for errors in exact) for side in ("solution", "reference"))
+        yield f"  largest error against float64: {ours:.2e}, and {theirs:.2e} for the reference"
 
 
 def _failure(report: dict[str, Any]) -> Lines:
@@ -81,7 +86,8 @@ def _failure(report: dict[str, Any]) -> Lines:
 def _models(report: dict[str, Any]) -> Lines:
     if not (models := report.get("models")):
         return
-    yield f"Speed, with a cold L2, on {', '.join(report['inputs'])}"
+    scope = " forward and backward" if report.get("backward") else ""
+    yield f"Speed{scope}, with a cold L2, on {', '.join(report['inputs'])}"
     ratios = report["ratios"]
     rows = [["", *models, *(f"{name} / solution" for name in ratios)]]
     microseconds = "{:.1f} µs".format

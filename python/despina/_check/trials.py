@@ -1,152 +1,199 @@
-"""Runs both models on one instance, and compares what they return."""
+"""Runs both models through one trial, and compares all that their calls did."""
 
 from __future__ import annotations
 
-import collections
-import copy
-import inspect
-import math
-import os
-import traceback
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from .problem import Instance, Subject, blaming_problem, blaming_solution
+from . import weights
+from .calls import Effects, describe, tensors_in, to_host
+from .compare import Expected, Tolerance, compare, find_tolerance
+from .process import SolutionProcess
+from .reference import Reference
+from .solution import sendable
 
-# KernelBench's tolerances, absolute and relative alike. Other floats get the second.
-_TOLERANCES = {torch.float64: 1e-4, torch.float32: 1e-4, torch.complex64: 1e-4, torch.complex128: 1e-4}
-_NARROW_TOLERANCE = 1e-2
+CALLS = 2
 
-_ALLOCATORS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
-
-
-class Watcher(TorchDispatchMode):
-    """Notes the PyTorch operators that a solution calls, and poisons the memory that it allocates.
-
-    Without the poison, a kernel that skips an element would find there whatever an earlier trial left.
-    """
-
-    def __init__(self, solution: str) -> None:
-        super().__init__()
-        self._solution = os.path.abspath(solution)
-        self.calls: collections.Counter[tuple[str, int]] = collections.Counter()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Saying so would import it, which takes seconds.
-
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = operator(*args, **(kwargs or {}))
-        name = operator.overloadpacket.__name__
-        if name in _ALLOCATORS:
-            result.fill_(math.nan if result.is_floating_point() or result.is_complex() else 101)
-        elif not (operator.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in operator.tags):
-            stack = traceback.walk_stack(inspect.currentframe())
-            line = next((line for frame, line in stack if frame.f_code.co_filename == self._solution), 0)
-            self.calls[str(operator.overloadpacket), line] += 1
-        return result
+Values = dict[str, Any]  # By the names that the report gives them.
 
 
-def _describe(thing: Any) -> str:
-    if isinstance(thing, torch.Tensor):
-        return f"{str(thing.dtype).removeprefix('torch.')} {list(thing.shape)}"
-    return repr(thing) if isinstance(thing, (int, float)) else type(thing).__name__
+class _Mismatch(Exception):
+    """The two models' results differ in kind, not in value."""
 
 
-def describe_inputs(inputs: list[Any]) -> list[str]:
-    return [_describe(leaf) for leaf in pytree.tree_leaves(inputs)]
-
-
-def _finite(number: Any) -> float | str:
-    """JSON has no NaN and no infinity."""
-    return float(number) if math.isfinite(number) else str(float(number))
-
-
-def _compare_tensors(got: Any, want: Any, atol: float | None, rtol: float | None) -> dict[str, Any]:
-    is_float = want.is_floating_point() or want.is_complex()
-    default = _TOLERANCES.get(want.dtype, _NARROW_TOLERANCE) if is_float else 0.0
-    atol, rtol = (default if given is None else given for given in (atol, rtol))
-    got = got.to(want.device)
-    if want.is_complex():
-        got, want = torch.view_as_real(got), torch.view_as_real(want)
-    shape = want.shape
-    got, want = got.flatten(), want.flatten()
-    same = (got == want) | (got.isnan() & want.isnan())
-    got, want = got.double(), want.double()
-    # Integers past 2^53 may differ and still be the same double.
-    absolute = (
-        (got - want).abs().clamp(min=0 if is_float else 1).nan_to_num(math.inf, math.inf).masked_fill(same, 0)
-    )
-    size = want.abs().nan_to_num(0, 0)
-    relative = (absolute / size)[size > 0]
-    excess = absolute - (atol + rtol * size)
-    wrong = int((excess > 0).sum())
-    worst = int((excess if wrong else absolute).argmax())
-    return {
-        "elements": len(want),
-        "wrong": wrong,
-        "nan": int((got.isnan() & ~same).sum()),
-        "atol": atol,
-        "rtol": rtol,
-        "max_abs_error": _finite(absolute.max()),
-        "mean_abs_error": _finite(absolute.mean()),
-        "max_rel_error": _finite(relative.max()) if len(relative) else 0.0,
-        "mean_rel_error": _finite(relative.mean()) if len(relative) else 0.0,
-        "worst": {
-            "index": [int(i) for i in np.unravel_index(worst, shape)],
-            "got": _finite(got[worst]),
-            "want": _finite(want[worst]),
-        },
+def prepare(
+    reference: Reference, solution: SolutionProcess, trial: int, jitter: bool
+) -> tuple[dict[str, str], Values]:
+    """Builds the solution with the reference's weights. Gives its names for them, and what is amiss."""
+    theirs, ours = reference.summary, solution.ask("begin", trial, jitter, reference.backward)
+    pairs = weights.pair(theirs, ours)
+    drawn = reference.drawn
+    solution.ask("load", {pairs[name]: value for name, value in drawn.items() if name in pairs})
+    return pairs, {
+        "weights_differ": any(theirs[name][2] != ours[pairs[name]][2] for name in pairs.keys() - drawn),
+        "weights_drawn": list(drawn),
+        "weights_missing": [name for name in drawn if name not in pairs],
     }
 
 
-def compare(got: Any, want: Any, atol: float | None, rtol: float | None) -> dict[str, Any]:
-    """Either `mismatch`, which says how the outputs differ in kind, or the errors of each."""
-    ours, theirs = (
-        {"output" + pytree.keystr(path): leaf for path, leaf in pytree.tree_leaves_with_path(tree)}
-        for tree in (got, want)
+def _by_name(effects: Effects, names: dict[str, str], shapes: weights.Summary) -> Values:
+    """`names` takes the model's own name for a weight to the reference's."""
+
+    def renamed(group: dict[str, torch.Tensor]) -> Values:
+        def shaped(name: str, x: torch.Tensor) -> torch.Tensor:
+            shape = shapes[name][1] if name in shapes else x.shape
+            return x.reshape(shape) if x.numel() == torch.Size(shape).numel() else x
+
+        return {names[name]: shaped(names[name], x) for name, x in group.items() if name in names}
+
+    gradients = effects["input_gradients"] | renamed(effects["weight_gradients"])
+    return {
+        **effects["outputs"],
+        **effects["changed_inputs"],
+        **{f"self.{name}": x for name, x in renamed(effects["changed_weights"]).items()},
+        **{f"gradient of {name}": x for name, x in gradients.items()},
+    }
+
+
+def _refuse_nan(path: str, values: Values) -> None:
+    for name, value in values.items():
+        if isinstance(value, torch.Tensor) and value.numel() and bool((value != value).all()):
+            raise ValueError(
+                f"{path}: error: the problem itself fails: its {name} is all NaN, so nothing can be judged"
+            )
+
+
+def _forget_output_buffers(effects: Effects, reference: Reference) -> None:
+    """An input that means nothing to the reference may be where the solution puts an output."""
+    outputs = [x for x in effects["outputs"].values() if isinstance(x, torch.Tensor)]
+    for name, value in list(effects["changed_inputs"].items()):
+        if any(
+            describe(x) == describe(value) and torch.equal(x, value) for x in outputs
+        ) and reference.ignores(name):
+            del effects["changed_inputs"][name]
+
+
+def _match_kinds(got: Values, want: Values, before: Values, unpaired: set[str]) -> None:
+    """Leaves both with the same names, each with one shape and type."""
+    ours, theirs = ([name for name in values if name.startswith("output")] for values in (got, want))
+    if set(ours) != set(theirs):
+        found, expected = (", ".join(names) or "nothing" for names in (ours, theirs))
+        raise _Mismatch(f"the solution returns {found}, but should return {expected}")
+    for name in sorted(got.keys() - want.keys()):
+        if not name.startswith("gradient"):
+            raise _Mismatch(f"the solution changes {name}, which the reference leaves alone")
+        del got[name]
+    for name in [name for name in want if name not in got]:
+        if name.startswith("gradient"):
+            if want[name].any():
+                raise _Mismatch(f"ModelNew has no parameter to hold the {name}")
+            del want[name]
+        elif (
+            name in unpaired or name not in before
+        ):  # State that is kept in another form shows in the next call.
+            del want[name]
+        else:
+            got[name] = before[name]
+    for name, expected in want.items():
+        found, wanted = (x if isinstance(x, str) else describe(x) for x in (got[name], expected))
+        if found != wanted:
+            raise _Mismatch(f"{name} is {found}, but should be {wanted}")
+
+
+def _like(value: Any, model: torch.Tensor) -> torch.Tensor | None:
+    """A float64 run's value, if it can stand for the reference's."""
+    fits = (
+        isinstance(value, torch.Tensor)
+        and value.shape == model.shape
+        and value.is_complex() == model.is_complex()
     )
-    if ours.keys() != theirs.keys():
-        found, expected = (", ".join(leaves) or "nothing" for leaves in (ours, theirs))
-        return {"passed": False, "mismatch": f"the solution returns {found}, but should return {expected}"}
-    outputs = []
-    for name, expected in theirs.items():
-        found = ours[name]
-        if all(isinstance(leaf, (int, float)) for leaf in (found, expected)):
-            found, expected = torch.from_numpy(np.array(found)), torch.from_numpy(np.array(expected))
-        is_tensor = isinstance(expected, torch.Tensor)
-        if _describe(found) != _describe(expected) or (not is_tensor and found != expected):
-            return {
-                "passed": False,
-                "mismatch": f"{name} is {_describe(found)}, but should be {_describe(expected)}",
+    return (
+        value
+        if fits and (value.dtype == model.dtype or value.dtype in (torch.float64, torch.complex128))
+        else None
+    )
+
+
+@dataclasses.dataclass
+class _Judgement:
+    got: list[Values]
+    want: list[Values]
+    exact: list[Values]
+    given: dict[str, float]  # The tolerances that the user named.
+    device: str
+
+    def errors(self, name: str, nudged: Sequence[list[Values]] = ()) -> Values:
+        """Those of the worst call."""
+        calls = [call for call, values in enumerate(self.want) if name in values and values[name].numel()]
+        got, expected = [self.got[call][name] for call in calls], []
+        for call in calls:
+            reference = self.want[call][name]
+            exact, doubt = _like(self.exact[call].get(name), reference), None
+            if nudged and exact is not None and not exact.is_complex():
+                jumps = [(run[call][name] - exact).abs() for run in nudged]
+                doubt = torch.stack(jumps).nan_to_num(0, 0).sum(0)
+            expected.append(Expected(reference, exact, doubt))
+        tolerance = Tolerance(**dataclasses.asdict(find_tolerance(got, expected)) | self.given)
+        found = [
+            {"name": name, "call": call + 1, **compare(ours, theirs, tolerance, self.device)}
+            for call, ours, theirs in zip(calls, got, expected, strict=True)
+        ]
+        # The first wrong call comes first, since the others may only follow from it.
+        return next(
+            (each for each in found if each["wrong"]),
+            max(found, key=lambda each: float(each["max_abs_error"])),
+        )
+
+
+def run_trial(
+    reference: Reference, solution: SolutionProcess, trial: int, jitter: bool, given: dict[str, float]
+) -> Values:
+    """`reference` has begun the trial."""
+    subject, shapes = reference.subject, reference.summary
+    state = {f"self.{name}": to_host(x) for name, x in weights.named(reference.model).items()}
+    theirs, wide = reference.run()
+    own_names = {name: name for name in shapes}
+
+    def as_reference(run: list[Effects]) -> list[Values]:
+        return [_by_name(effects, own_names, shapes) for effects in run]
+
+    want = as_reference(theirs)
+    for values in want:
+        _refuse_nan(subject.problem, values)
+    torch.cuda.empty_cache()
+
+    pairs, result = prepare(reference, solution, trial, jitter)
+    names, got = {ours: name for name, ours in pairs.items()}, []
+    unpaired = {f"self.{name}" for name in shapes.keys() - pairs}
+    for call, seed in enumerate(reference.seeds):
+        effects = solution.ask("call", call, sendable(reference.inputs[call]), seed)
+        _forget_output_buffers(effects, reference)
+        got.append(_by_name(effects, names, shapes))
+        if untouched := theirs[call]["changed_inputs"].keys() - got[call]:
+            state |= {
+                name: to_host(x)
+                for name, x in tensors_in("input", reference.placed(call)).items()
+                if name in untouched
             }
-        if is_tensor and expected.numel():
-            outputs.append({"name": name, **_compare_tensors(found, expected, atol, rtol)})
-    return {"passed": not any(output["wrong"] for output in outputs), "outputs": outputs}
+        try:
+            _match_kinds(got[call], want[call], state, unpaired)
+        except _Mismatch as mismatch:
+            return result | {"passed": False, "mismatch": str(mismatch)}
+        state |= {name: value for name, value in got[call].items() if name in state}
 
-
-def _weights_differ(instance: Instance) -> bool:
-    """Whether a weight that both models name has different values in them."""
-    ours, theirs = instance.solution.state_dict(), instance.reference.state_dict()
-    shared = [(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()]
-    return any(_describe(a) == _describe(b) and not torch.equal(a, b) for a, b in shared)
-
-
-def run_trial(instance: Instance, subject: Subject, atol: float | None, rtol: float | None) -> dict[str, Any]:
-    """The solution runs first, on its own copy of the inputs, so it can neither find the answer nor change it."""
-    weights_differ = _weights_differ(instance)
-    inputs, state = copy.deepcopy(instance.inputs), torch.initial_seed() + 2**32
-    torch.manual_seed(state)
-    with blaming_solution():
-        with Watcher(subject.solution):
-            got = instance.solution(*inputs)
-        if subject.device == "cuda":
-            torch.cuda.synchronize()
-    torch.manual_seed(state)
-    with blaming_problem(subject.problem):
-        want = instance.reference(*instance.inputs)
-    return {"weights_differ": weights_differ, **compare(got, want, atol, rtol)}
+    judgement = _Judgement(got, want, as_reference(wide) if wide else [{}] * CALLS, given, subject.device)
+    tensors = (
+        name for values in want for name, x in values.items() if isinstance(x, torch.Tensor) and x.numel()
+    )
+    outputs = {name: judgement.errors(name) for name in dict.fromkeys(tensors)}
+    wrong = [name for name, errors in outputs.items() if errors["wrong"]]
+    if wrong and all(name.startswith("gradient") for name in wrong):
+        nudged = [as_reference(run) for run in reference.run_nudged()]
+        outputs |= {name: judgement.errors(name, nudged) for name in wrong}
+    return result | {
+        "passed": not any(errors["wrong"] for errors in outputs.values()),
+        "outputs": list(outputs.values()),
+    }

@@ -9,8 +9,10 @@ import argparse
 import ast
 import contextlib
 import importlib.util
+import io
 import json
 import math
+import multiprocessing.forkserver
 import os
 import random
 import shutil
@@ -45,8 +47,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="change a constant of the problem",
     )
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="cast the models and their inputs")
-    add("--atol", type=float, help="absolute tolerance (default: 1e-4, or 1e-2 for 16-bit outputs)")
+    add(
+        "--atol",
+        type=float,
+        help="absolute tolerance (default: from the output's scale and the reference's error)",
+    )
     add("--rtol", type=float, help="relative tolerance (default: likewise)")
+    add(
+        "--backward",
+        action=argparse.BooleanOptionalAction,
+        help="judge and time gradients too (default: if an input requires one)",
+    )
     add("--torch-compile", action="store_true", help="time torch.compile of the reference, too")
     add("--no-ncu", action="store_true", help="do not run Nsight Compute")
     add("--simulate", action="store_true", help="use the simulator even if there is a GPU")
@@ -89,6 +100,9 @@ def run(options: argparse.Namespace) -> int:
     _validate(options)
     before = changes.read_figures(options.since) if options.since else None
 
+    # The solution's process is forked from a server, which imports PyTorch while this one does.
+    multiprocessing.set_forkserver_preload(["despina._check.process"])
+    multiprocessing.forkserver.ensure_running()
     import torch
 
     from .._check.judge import Plan, judge
@@ -98,16 +112,21 @@ def run(options: argparse.Namespace) -> int:
     seed = random.randrange(10**9) if options.seed is None else options.seed
     subject = Subject(options.problem, options.solution, seed, device, options.dtype, dict(options.set))
     ncu = None if options.no_ncu else shutil.which("ncu")
-    plan = Plan(options.trials, not options.no_jitter, options.atol, options.rtol, options.torch_compile, ncu)
+    tolerances = {name: value for name in ("atol", "rtol") if (value := getattr(options, name)) is not None}
+    plan = Plan(
+        options.trials, not options.no_jitter, tolerances, options.backward, options.torch_compile, ncu
+    )
     with contextlib.redirect_stdout(sys.stderr):  # What the user's files print is not the report.
         report = judge(subject, plan)
     if before is not None:
         report["changes"] = changes.find_changes(before, report)
 
     encoded = json.dumps(report, indent=1, allow_nan=False)
-    print(encoded if options.json == "-" else text.render(report))
     if options.json not in (None, "-"):
         Path(options.json).write_text(encoded + "\n")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    print(encoded if options.json == "-" else text.render(report))
     if options.roofline and "models" in report:
         Path(options.roofline).write_text(picture.draw_roofline(report), encoding="utf-8")
     for flag in ("roofline", "torch_compile"):
