@@ -11,7 +11,7 @@ DECORATOR = "@despina.jit\n"
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    source: str  # The function `kernel`, after those that it calls.
+    source: str  # The function `kernel`, after the Python that it reads and the functions that it calls.
     arguments: dict  # Numbers, and for arrays the keywords of `Memory.pointer`.
     grid: tuple = (1,)
     num_warps: int = 4
@@ -19,7 +19,8 @@ class Case:
     arch: str = "sm_90a"
     crowding: str = ""  # What the compiler is told of the grid, if not the truth.
     disabled: tuple = ()
-    wide_offsets: bool = False  # Whether the launch also has an array of over 2^31 elements.
+    indices: tuple = ()  # Arguments whose arithmetic indexes a large array, and so must not wrap.
+    changes: tuple = ()  # Python statements. After each, the launch is repeated on fresh arrays.
 
     def but(self, **changes):
         return dataclasses.replace(self, **changes)
@@ -36,15 +37,18 @@ class Case:
     @staticmethod
     def from_text(text):
         statements = ast.parse(text).body
-        functions = [ast.unparse(node) for node in statements if isinstance(node, ast.FunctionDef)]
-        return Case("\n\n".join(functions), **ast.literal_eval(statements[-1].value))
+        parts = [ast.unparse(node) for node in statements[1:-1] if not isinstance(node, ast.Import)]
+        return Case("\n\n".join(parts), **ast.literal_eval(statements[-1].value))
 
     def pruned(self):
         """Without the functions and the arguments that the kernel does not name."""
-        *helpers, kernel = self.source.split(DECORATOR)[1:]
+        python, *helpers, kernel = self.source.split(DECORATOR)
         body = kernel.partition("\n")[2]
-        named = set(re.findall(r"\w+", body))
+        named = set(re.findall(r"\w+", " ".join([body, *self.changes])))
         arguments = {name: value for name, value in self.arguments.items() if name in named}
         functions = [helper for helper in helpers if re.match(r"def (\w+)", helper)[1] in named]
         functions.append(f"def kernel({', '.join(arguments)}):\n{body}")
-        return self.but(source="".join(DECORATOR + function for function in functions), arguments=arguments)
+        indices = tuple(name for name in self.indices if name in named)
+        return self.but(
+            source=DECORATOR.join([python.lstrip(), *functions]), arguments=arguments, indices=indices
+        )

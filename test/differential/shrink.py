@@ -63,7 +63,7 @@ def _remove_statements(tree, _arguments, _case):
 def _last_values(case):
     machine = Machine(case.grid)
     machine.execute(case.source + "\n    return locals()")
-    machine.names["arguments"] = {name: machine.bind(name, value) for name, value in case.arguments.items()}
+    machine.bind_all(case)
     machine.execute("values = kernel(**arguments)")
     return machine.names["values"] or {}
 
@@ -137,7 +137,8 @@ def _has_meaning(case):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", SyntaxWarning)
-            evaluate(case)
+            for changes in range(len(case.changes) + 1):
+                evaluate(case, changes)
     except Exception:  # An edit can break any rule of Python or NumPy too.
         return False
     return True
@@ -147,7 +148,7 @@ def shrink(case, fails, seconds=60):
     deadline = time.monotonic() + seconds
     plainer = [
         {"grid": (1,)},
-        {"wide_offsets": False},
+        *({"changes": case.changes[:count]} for count in reversed(range(len(case.changes)))),
         {"disabled": ()},
         {"crowding": "ordinary"},
         {"num_stages": 3},

@@ -146,6 +146,7 @@ def _own_place(w, array, shape):
 def load(w, shape=None, dtype=None, fill=None):
     shape = w.shape() if shape is None else shape
     dtype = dtype or any_dtype(w)
+    fill = fill or (w.chance(w.extremity) and "limits")
     array = w.array(dtype, fill or w.weighted({"small": 8, "eighths": 3, "any": 2, "special": 0.7}))
     cells, reach = offsets(w, shape, distinct=False)
     moves = [
@@ -165,6 +166,13 @@ def store(w, name=None):
     tile = w[name]
     dtype = w.choice([float32, float16, bfloat16]) if w.chance(0.1) else tile.dtype
     w.do(f"tl.store({_own_place(w, w.array(dtype), tile.shape)}, {name}{_masked(w, tile.shape, 0.25)})")
+
+
+def witness(w, name):
+    """Stores a value that the language leaves some freedom in. Every later use must agree with the store."""
+    if not w.is_looping:
+        cells, reach = offsets(w, w[name].shape, distinct=True)
+        w.do(f"tl.store({w.array(w[name].dtype, 'witness')} + pid * {reach} + {cells}, {name})")
 
 
 def store_unused(w, since=0):

@@ -12,6 +12,26 @@ def _uniform(w):
     return w.weighted({f"({w.number(k)})": 4, f"({moving} * {w.number(k)})": 2, moving: 0.5})
 
 
+def _wrapping(w, a, b, k):
+    """Forms that pass a limit on the way to a small result."""
+    limit = w.near_limit()
+    far, also_far = (
+        f"({w.number(limit - step * (1 if limit > 0 else -1))})" for step in (0, w.choice([0, 1, 16]))
+    )
+    return [
+        f"{a} + {far} - {also_far}",
+        f"({a} + {far}) % {k}",
+        f"({a} + {far}) & 63",
+        f"({a} + {far}) >> 25",
+        f"({a} + {far}) // {w.number(2**25)}",
+        f"({a} + {far}).to(tl.int64) % 100",
+        f"{a} * {w.number(2 ** w.choice([24, 26, 30]))} >> 24",
+        f"tl.where({a} + {far} > {also_far}, {a}, {b})",
+        f"tl.maximum({a} + {far}, {also_far}) - {far}",
+        f"tl.minimum(tl.abs({far} - {a}), 50) % 64",
+    ]
+
+
 def expression(w, shape, depth):
     if depth == 0:
         return w.choice([indices(shape)[-1], *indices(shape)])
@@ -38,11 +58,14 @@ def expression(w, shape, depth):
         f"{a}.to({narrow}).to(tl.int32)": 1,
         f"({a}.to({narrow}) + {w.choice([1, 16, 100])}).to(tl.int32)": 0.5,
     }
-    return f"({w.weighted(forms)})"
+    return f"({w.choice(_wrapping(w, a, b, k)) if w.chance(w.extremity) else w.weighted(forms)})"
 
 
 def comparison(w, shape, depth):
     sides = [expression(w, shape, depth), expression(w, shape, 0) if w.chance(0.15) else _uniform(w)]
+    if w.chance(w.extremity):
+        far = f"({w.argument(w.near_limit())})"
+        sides = [f"{sides[0]} {w.choice('++-')} {far}", w.choice([sides[1], far, f"{sides[1]} + {far}"])]
     w.shuffle(sides)
     return f"({sides[0]} {w.choice(['<', '<', '<=', '>', '>=', '>=', '==', '!='])} {sides[1]})"
 

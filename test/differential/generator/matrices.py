@@ -10,7 +10,7 @@ from . import accesses
 class Matrix:
     """An argument with run-time sizes, of which a loop reads one block after another."""
 
-    def __init__(self, w, dtype, fill, sizes, block, style, batch=None):
+    def __init__(self, w, dtype, fill, sizes, block, style, batch=None, first_row=None):
         self.w, self.dtype, self.sizes, self.block = w, dtype, sizes, block
         self.major = int(style != "descriptor" and w.chance(0.3))  # The axis with the long stride.
         per_16_bytes = 128 // dtype.bits
@@ -20,7 +20,12 @@ class Matrix:
             -width % per_16_bytes + w.choice([0, 0, 16]) if is_aligned else w.choice([0, 1, 2, 4])
         )
         pitch = pitch or per_16_bytes
-        self.base = w.array(dtype, fill, start=0 if is_aligned else w.choice([0, 1, 4]))
+        if w.is_large and dtype.bits <= 16 and w.chance(0.5):
+            pages = 2**15 + w.choice([0, 1])
+            self.base = w.array(dtype, fill, start=-pages * 2**16)
+            self.base = w.let(f"{self.base} + {w.index(pages)} * {w.index(2**16)}")
+        else:
+            self.base = w.array(dtype, fill, start=0 if is_aligned else w.choice([0, 1, 4]))
         span = pitch * int(w[sizes[self.major]])
         if batch:
             wide = w.choice(["", "", ".to(tl.int64)"])
@@ -35,7 +40,11 @@ class Matrix:
             pitch = w.choice([-pitch, 0, per_16_bytes])
         long = sizes[1 - self.major] if pitch == width and w.chance(0.4) else w.argument(pitch)
         self.strides = [long, "1" if style == "descriptor" else w.number(1)][:: -1 if self.major else 1]
+        if first_row:
+            self.base = w.let(f"{self.base} + {first_row} * {self.strides[0]}")
         self.style = style
+        self.is_ragged = False  # Whether rows need a mask, whatever the first program's size.
+        self.pages = None  # A table, and whether it is asked once for a block or for each row.
         self.shifts = [
             w.number(w.choice([-16, -16, -8, -1, 1, 8, 16, 200])) if w.quirk() else None for _ in block
         ]
@@ -65,6 +74,12 @@ class Matrix:
         rows, columns = self._lines(corner, wrapped)
         if self.table:
             rows = f"tl.load({self.table} + {corner[0]} + tl.arange(0, {self.block[0]}))[:, None]"
+        if self.pages:
+            table, size = f"{self.pages[0]} + pid * 16", self.block[0]
+            if self.pages[1] == "blocks":
+                rows = f"(tl.load({table} + {corner[0]} // {size}) % 8 * {size} + {accesses.indices(self.block)[0]})"
+            else:
+                rows = f"(tl.load({table} + {rows} // 8, mask={rows} >= 0) * 8 + {rows} % 8)"
         cells = f"{rows} * {self.strides[0]} + {columns} * {self.strides[1]}"
         return f"{self.base} + " + (f"({cells})" if self.w.chance(0.5) else cells)
 
@@ -84,11 +99,16 @@ class Matrix:
             tests.append(
                 w.choice([f"{line} >= {edge}", f"{line} < {edge}", f"{lines[0]} >= {lines[1]}", "pid != 1"])
             )
+        if w.extremity and not w.is_large and w.chance(w.extremity):
+            tests.append(
+                f"{w.choice(lines)} + {w.number(w.near_limit())} {w.choice('<>')} {w.number(w.near_limit())}"
+            )
         return f", mask={' & '.join(f'({test})' for test in tests)}" if tests else ""
 
     def _ragged_axes(self):
         """The axes that need a mask, and some that do not."""
         is_ragged = [int(self.w[size]) % n for size, n in zip(self.sizes, self.block, strict=True)]
+        is_ragged[0] |= self.is_ragged
         return [axis for axis in (0, 1) if is_ragged[axis] or self.shifts[axis] or self.w.chance(0.5)]
 
     def _view(self, corner):

@@ -7,17 +7,17 @@ from . import accesses, operations, programs
 from .matrices import Matrix
 
 
-def _style(w):
+def any_style(w):
     return w.weighted({"advanced": 5, "indexed": 4, "block": 1.5, "descriptor": 1})
 
 
-def _size(w, block, count):
+def size_of_blocks(w, block, count):
     """One that takes `count` blocks."""
     short = w.weighted({0: 4, w.randrange(block) & -16: 2, w.randrange(block) & -8: 2, w.randrange(block): 2})
     return max(block * count - short, 0)
 
 
-def _loop(w, start, stop, block):
+def loop_over_blocks(w, start, stop, block):
     """The loop over blocks, and an expression for where the current one starts."""
     k = w.fresh("k")
     hint = w.weighted({"": 10, ", num_stages=2": 1, ", num_stages=4": 1, ", loop_unroll_factor=2": 0.5})
@@ -37,6 +37,8 @@ def _loop(w, start, stop, block):
 
 def _side_steps(w, name):
     """Any further steps from a value, beside its usual use."""
+    if w.is_large:
+        return
     w.extents, w.most_elements = list(w[name].shape), w[name].value.size
     first = len(w.pool)
     w.offer(name)
@@ -44,7 +46,7 @@ def _side_steps(w, name):
     accesses.store_unused(w, first)
 
 
-def _interruption(w, position, block, tiles):
+def interruption(w, position, block, tiles):
     """Sometimes a way out of the loop, or another use of one of its tiles."""
     if w.quirk():
         with w.block(f"if {position} == {w.number(block)} * {w.choice(['1', '2', 'pid'])}:"):
@@ -53,8 +55,8 @@ def _interruption(w, position, block, tiles):
         _side_steps(w, w.choice(tiles))
 
 
-def _tile_counts(w, many):
-    if many and w.chance(0.06):
+def _tile_counts(w):
+    if w.is_for_gpu and w.chance(0.06):
         return w.randint(12, 24), w.randint(8, 16)
     # Blocks persist only if there are more programs than the simulator's four multiprocessors.
     few, several = (
@@ -64,21 +66,22 @@ def _tile_counts(w, many):
     return w.weighted(few | several)
 
 
-def matmul(w, many_programs):
+def matmul(w):
+    w.is_large = w.chance(0.08)
     num_warps = w.weighted({4: 8, 8: 4, 2: 0.5, 1: 0.3})
     block_m = w.weighted({64: 8, 128: 6, 256: 0.5, 192: 0.4, 32: 1, 16: 1, 48: 0.4, 100: 0.3})
     block_n = w.weighted({16: 3, 32: 5, 64: 6, 128: 2, 256: 0.4, 8: 0.5, 24: 0.4, 48: 0.5, 96: 0.5})
     block_k = w.weighted({16: 3, 32: 6, 64: 5, 128: 1, 48: 0.5, 80: 0.2})
     while block_m * block_n > 128 * 32 * num_warps:
         num_warps *= 2
-    tiles_m, tiles_n = _tile_counts(w, many_programs)
+    tiles_m, tiles_n = _tile_counts(w)
     trips = w.weighted({0: 0.7, 1: 1.5, 2: 2, 3: 2, 4: 1.5, 5: 1, 6: 0.5, 9: 0.3})
     schedule = w.weighted({"2d": 4, "1d": 2, "grouped": 3, "persistent": 1.5, "batched": 1, "split": 1})
     grids = {"2d": (tiles_m, tiles_n), "persistent": (w.randint(1, 3),)}
     grids["batched"] = grids["split"] = (tiles_m, tiles_n, 2)
     w.begin(grids.get(schedule, (tiles_m * tiles_n,)), num_warps)
     for name, block, count in (("M", block_m, tiles_m), ("N", block_n, tiles_n), ("K", block_k, trips)):
-        w.argument(_size(w, block, count), name)
+        w.argument(size_of_blocks(w, block, count), name)
     blocks = block_m, block_n, block_k
     w.do(f"tiles_m, tiles_n = tl.cdiv(M, {block_m}), tl.cdiv(N, {block_n})")
     if schedule == "persistent":
@@ -102,7 +105,7 @@ def matmul(w, many_programs):
 
 def _product_tile(w, blocks, schedule):
     block_m, block_n, block_k = blocks
-    dtype, style = operations.dot_dtype(w), _style(w)
+    dtype, style = operations.dot_dtype(w), any_style(w)
     if dtype is float64 and block_m * block_n * block_k > 1 << 16:
         dtype = float16
     sum_type = int32 if dtype is int8 else float64 if dtype is float64 else float32
@@ -126,7 +129,7 @@ def _product_tile(w, blocks, schedule):
         with w.block(f"if pid % 3 == {w.number(1)}:"):
             w.write("return")
     row_sums = w.chance(0.06) and w.let(f"tl.zeros(({block_m},), tl.float32)")
-    loop, position = _loop(w, first, last, block_k)
+    loop, position = loop_over_blocks(w, first, last, block_k)
     with loop:
         left = a.load(position)
         if dtype.bits >= 16 and w.chance(0.1):
@@ -137,7 +140,7 @@ def _product_tile(w, blocks, schedule):
             right = w.cast(b.load(position), dtype)
             factors = f"{left}, " + (f"tl.trans({right})" if is_turned else right)
             precision = operations.precision(w, dtype)
-            _interruption(w, position, block_k, [left, acc])
+            interruption(w, position, block_k, [left, acc])
             forms = {
                 f"{acc} = tl.dot({factors}, {acc}{precision})": 6,
                 f"{acc} += tl.dot({factors}{precision})": 5,
@@ -167,20 +170,23 @@ def _product_tile(w, blocks, schedule):
         _side_steps(w, result)
 
 
-def attention(w, many_programs):
+def attention(w):
+    w.is_large = w.chance(0.08)
     block_m = w.weighted({64: 8, 128: 5, 32: 1, 16: 0.5, 192: 0.2})
     block_n = w.weighted({16: 2, 32: 5, 64: 5, 128: 1, 48: 0.5})
     depth = w.weighted({16: 3, 32: 4, 64: 4, 128: 0.7, 48: 0.4, 80: 0.3})
     num_warps = w.weighted({4: 3, 8: 4 if block_m > 64 else 0.5})
-    tiles, heads = _tile_counts(w, many_programs)
+    tiles, heads = _tile_counts(w)
     tiles = min(tiles, 6)
     heads *= 3 if heads > 4 else 1
     w.begin((tiles, heads), num_warps)
     is_causal = w.chance(0.4)
-    w.argument(_size(w, block_m, tiles), "M")
-    w.argument(int(w["M"]) if is_causal else _size(w, block_n, w.choice([0, 1, 2, 2, 3, 3, 4, 5])), "N")
+    w.argument(size_of_blocks(w, block_m, tiles), "M")
+    w.argument(
+        int(w["M"]) if is_causal else size_of_blocks(w, block_n, w.choice([0, 1, 2, 2, 3, 3, 4, 5])), "N"
+    )
     w.argument(depth - w.weighted({0: 8, 8: 1}), "D")
-    dtype, style = w.weighted({float16: 8, bfloat16: 4, float32: 1}), _style(w)
+    dtype, style = w.weighted({float16: 8, bfloat16: 4, float32: 1}), any_style(w)
     precision = ", input_precision='tf32'" if dtype is float32 else ""
     head, row = "tl.program_id(1)", f"tl.program_id(0) * {block_m}"
     q = Matrix(w, dtype, "unit", ("M", "D"), (block_m, depth), style, head).open([row, "0"], 0).load()
@@ -204,7 +210,7 @@ def attention(w, many_programs):
     if is_causal and block_m % block_n == 0 and w.chance(0.5):
         ranges = [("0", row, False), (row, ranges[0][1], True)]
     for start, stop, is_masked in ranges:
-        loop, position = _loop(w, start, stop, block_n)
+        loop, position = loop_over_blocks(w, start, stop, block_n)
         with loop:
             k = keys.load(position)
             v = values.load(position) if w.chance(0.3) else None
@@ -223,7 +229,7 @@ def attention(w, many_programs):
                 w.do("top = new_top")
             elif w.chance(0.5):
                 w.do(w.choice(["s = tl.maximum(s, 0)", "acc = acc * 0.5", "total += tl.sum(tl.abs(s), 1)"]))
-            _interruption(w, position, block_n, ["s", "acc", k, q])
+            interruption(w, position, block_n, ["s", "acc", k, q])
             factors = f"s.to({dtype}), {v or values.load(position)}"
             w.do(
                 w.choice([f"acc = tl.dot({factors}, acc{precision})", f"acc += tl.dot({factors}{precision})"])

@@ -139,16 +139,24 @@ def loop(w, steps, hinted=2):
         w.value(f"tl.load({cursor})")
 
 
-def _some_of(w, steps):
+def some_of(w, steps):
     """Each kernel leaves out some kinds of step, so that the others meet more often."""
     return {step: weight for step, weight in steps.items() if w.chance(0.6)} or steps
+
+
+def beside_others(w, steps):
+    """A few steps, at least half of them of the given kinds."""
+    others = some_of(w, STEPS)
+    scale = w.choice([1, 3]) * sum(others.values()) / sum(steps.values())
+    take_steps(w, others | {step: weight * scale for step, weight in steps.items()}, w.randint(2, 5))
+    accesses.store_unused(w)
 
 
 def _grid(w):
     return w.weighted({(1,): 5, (2,): 3, (3,): 1, (2, 2): 0.5, (1, 2, 1): 0.3})
 
 
-def mixed(w):
+def begin_mixed(w):
     w.begin(_grid(w), w.weighted({1: 3, 2: 3, 4: 6, 8: 2, 16: 0.3}))
     round_ones, odd_ones = (
         [1, 2, 4, 8, 16, 16, 32, 32, 64, 64, 128, 512],
@@ -157,19 +165,32 @@ def mixed(w):
     odds = w.choice([0, 0.3, 0.7])
     w.extents = [w.choice(odd_ones if w.chance(odds) else round_ones) for _ in range(3)]
     w.most_elements = 32 * w.num_warps * w.weighted({8: 3, 16: 3, 32: 1})
+
+
+def mixed(w):
+    begin_mixed(w)
     accesses.load(w)
-    take_steps(w, _some_of(w, STEPS), w.randint(2, 8))
+    take_steps(w, some_of(w, STEPS), w.randint(2, 8))
     accesses.store_unused(w)
 
 
-def crowds(w):
+def begin_crowd(w):
     """Programs small enough to share a block, in grids that leave its last places empty."""
     w.begin(w.choice([(3,), (5,), (9,), (18,), (37,), (3, 3), (2, 1, 5)]), w.choice([1, 1, 2, 4, 4, 8]))
     w.extents = [w.choice([1, 2, 3, 4, 5, 8, 12, 16, 17, 32, 50, 64, 128]) for _ in range(3)]
     w.most_elements = 32 * w.num_warps * w.choice([1, 2, 4])
+    w.is_crowded = True
+
+
+def begin_either(w):
+    (begin_crowd if w.chance(0.35) else begin_mixed)(w)
+
+
+def crowds(w):
+    begin_crowd(w)
     accesses.load(w)
     steps = {step: weight for step, weight in STEPS.items() if step is not operations.dot}
-    take_steps(w, _some_of(w, steps), w.randint(2, 8))
+    take_steps(w, some_of(w, steps), w.randint(2, 8))
     accesses.store_unused(w)
 
 
@@ -189,7 +210,7 @@ def streams(w):
     w.extents = [w.choice([16, 32, 64, 64]), w.choice([16, 32, 64, 128]), w.choice([8, 24, 48, 1024])]
     w.most_elements, w.regularity = 32 * w.num_warps * w.choice([8, 16, 32]), 4
     accesses.load(w, w.shape(w.choice([1, 2, 2, 2])))
-    steps = _some_of(w, STEPS) | {accesses.load: 8, operations.dot: w.choice([0, 15]), operations.permute: 3}
+    steps = some_of(w, STEPS) | {accesses.load: 8, operations.dot: w.choice([0, 15]), operations.permute: 3}
     for _ in range(w.choice([1, 1, 2])):
         w.attempt(lambda w: loop(w, steps, hinted=12))
     accesses.store_unused(w)
@@ -208,7 +229,7 @@ def chained_dots(w):
     w.attempt(operations.dot)
     if not w.pool:
         accesses.load(w)
-    take_steps(w, _some_of(w, STEPS) | {operations.dot: 20, operations.permute: 4}, w.randint(1, 4))
+    take_steps(w, some_of(w, STEPS) | {operations.dot: 20, operations.permute: 4}, w.randint(1, 4))
     accesses.store_unused(w)
 
 
@@ -243,7 +264,7 @@ def oversized(w):
         accesses.store: 0.5,
     }
     if w.chance(0.6):
-        steps |= _some_of(w, STEPS)
+        steps |= some_of(w, STEPS)
     take_steps(w, steps, w.randint(1, 4))
     if sink:
         w.do(f"tl.store({sink} + pid * pitch + column, {of_shape(w, shape)}, column < width)")

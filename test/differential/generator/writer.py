@@ -8,7 +8,7 @@ import contextlib
 import math
 import random
 
-from ..case import Case
+from ..case import DECORATOR, Case
 from ..reference import Machine, Undefined
 from ..reference.dtypes import int1
 from ..reference.tiles import as_tile
@@ -35,8 +35,9 @@ def mix(total, bits, other_total, other_bits):
 class Writer(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
+        self.is_for_gpu = False  # If so, some launches have more programs than it has multiprocessors.
         self.lines = []
-        self.depth = 1
+        self.headers = []  # Of the blocks around this line.
         self.names = 0
         self.arguments = {}
         self.pool = []  # The values in scope that later lines may use.
@@ -47,6 +48,12 @@ class Writer(random.Random):
         self.regularity = 1  # How much likelier than usual plain and aligned addresses are.
         self.oddness = self.choice([0, 0.05, 0.12])
         self.counters = []  # Of the loops around this line: never negative, and small.
+        self.extremity = 0  # How often data and indices are at the limits of their types.
+        self.is_large = False  # Whether arrays may pass 2^31 elements, so that no index may be meant to wrap.
+        self.is_crowded = False
+        self.indices = []
+        self.python = []  # What stands before the kernel.
+        self.changes = []
 
     def begin(self, grid, num_warps):
         self.grid, self.num_warps = grid, num_warps
@@ -56,8 +63,18 @@ class Writer(random.Random):
         self.do(" + ".join(["pid = tl.program_id(0)", *ids]))
 
     def finish(self):
-        source = COMBINERS + "\n@despina.jit\ndef kernel():\n" + "\n".join(self.lines)
-        return Case(source, self.arguments, self.grid, self.num_warps).pruned()
+        python = sorted(self.python, key=lambda part: part.startswith(DECORATOR))
+        source = "\n".join([*python, COMBINERS, DECORATOR + "def kernel():", *self.lines])
+        case = Case(source, self.arguments, self.grid, self.num_warps)
+        return case.but(indices=tuple(self.indices), changes=tuple(self.changes)).pruned()
+
+    @property
+    def depth(self):
+        return len(self.headers) + 1
+
+    @property
+    def is_looping(self):
+        return any(header.startswith(("for", "while")) for header in self.headers)
 
     def chance(self, probability):
         return self.random() < probability
@@ -81,6 +98,18 @@ class Writer(random.Random):
         self.machine.names[name] = self.machine.bind(name, value)
         return name
 
+    def index(self, value):
+        """An argument from which offsets into a large array are computed."""
+        self.indices.append(name := self.fresh("n"))
+        self.arguments[name] = value
+        self.machine.names[name] = self.machine.bind(name, value, is_index=True)
+        return name
+
+    def near_limit(self, bits=32):
+        """A signed integer that a little more arithmetic would make wrap."""
+        room = self.choice([0, 0, 1, 3, 7, 15, 16, 31, 40, 63, 100, 127])
+        return self.choice([2 ** (bits - 1) - 1 - room] * 2 + [room - 2 ** (bits - 1)])
+
     def array(self, dtype, fill="small", **place):
         if not place and self.chance(0.15):
             place = {"start": self.choice([1, 1, 2, 3, 4, 8])}
@@ -89,6 +118,10 @@ class Writer(random.Random):
     def number(self, value):
         """As a literal or as an argument."""
         return self.argument(value) if self.chance(0.5) else str(value)
+
+    def define(self, python):
+        self.machine.execute(python)
+        self.python.append(python)
 
     def write(self, line):
         self.lines.append("    " * self.depth + line)
@@ -151,9 +184,9 @@ class Writer(random.Random):
         self.write(header)
         self.machine.names.update({name: as_tile(value) for name, value in first_trip.items()})
         outer = len(self.pool), len(self.counters)
-        self.depth += 1
+        self.headers.append(header)
         try:
             yield
         finally:
-            self.depth -= 1
+            self.headers.pop()
             del self.pool[outer[0] :], self.counters[outer[1] :]

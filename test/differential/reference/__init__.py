@@ -20,9 +20,9 @@ MOST_TRIPS = 2000
 class Machine:
     """The names that a kernel sees, and its memory."""
 
-    def __init__(self, grid):
+    def __init__(self, grid, observed=None):
         self.grid = (*grid, 1, 1)[:3]
-        self.memory = memory.Memory()
+        self.memory = memory.Memory(observed)
         self.trips = 0
         language = types.SimpleNamespace(
             **dtypes.BY_NAME,
@@ -33,6 +33,7 @@ class Machine:
             num_programs=lambda axis: as_tile(self.grid[axis]),
             range=self._range,
             static_range=range,
+            constexpr=lambda value: value,
         )
         self.names = {
             "tl": language,
@@ -52,20 +53,33 @@ class Machine:
             raise Undefined("the kernel runs too long")
         return (full((), trip, dtype) for trip in trips)
 
-    def bind(self, name, argument):
-        return self.memory.pointer(name, **argument) if isinstance(argument, dict) else as_tile(argument)
+    def bind(self, name, argument, is_index=False):
+        if isinstance(argument, dict):
+            return self.memory.pointer(name, **argument)
+        is_wide = is_index or as_tile(argument).dtype is dtypes.uint32
+        return full((), argument, dtypes.int64) if is_wide else as_tile(argument)
+
+    def bind_all(self, case):
+        bound = {name: self.bind(name, value, name in case.indices) for name, value in case.arguments.items()}
+        self.names["arguments"] = bound
+        if case.indices and all(argument.start >= 0 for argument in self.memory.arguments.values()):
+            raise Undefined("no array is large, so indices would wrap")
 
     def execute(self, code):
         with np.errstate(all="ignore"):
             exec(code, self.names)
 
 
-def evaluate(case):
-    """The memory that the launch leaves. Raises `Undefined` if there is no one answer."""
-    machine = Machine(case.grid)
-    machine.execute(case.source)
-    machine.names["arguments"] = {name: machine.bind(name, value) for name, value in case.arguments.items()}
-    for machine.memory.program in range(math.prod(case.grid)):
+def evaluate(case, changes=0, observed=None):
+    """The memory that the launch leaves, after that many of the case's changes.
+
+    `observed` holds what a real launch left in the witnesses. Raises `Undefined` if there is no one answer.
+    """
+    machine = Machine(case.grid, observed)
+    machine.execute("\n".join([case.source, *case.changes[:changes]]))
+    machine.bind_all(case)
+    for program in range(math.prod(case.grid)):
+        machine.memory.begin(program)
         machine.trips = 0
         machine.execute("kernel(**arguments)")
     return machine.memory

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Undefined(Exception):
-    """The kernel has no one meaning: it is ill-typed, races, divides by zero, or the like."""
+    """The kernel has no one meaning: it is ill-typed, races, or the like."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,6 +33,10 @@ class DType:
     @property
     def is_fp8(self):
         return self.is_float and self.bits == 8
+
+    @property
+    def itemsize(self):
+        return max(self.bits // 8, 1)
 
     @property
     def carrier(self):

@@ -64,7 +64,7 @@ def _cumsum(x, axis, reverse=False):
 
 
 def _extremum(pick):
-    def apply(x, axis=None, keep_dims=False):
+    def reduce(x, axis, keep_dims):
         if x.dtype.bits < 32:
             x = x.to(float32 if x.dtype.is_float else int32)
         value = pick.reduce(x.value, axis, keepdims=keep_dims)
@@ -72,6 +72,11 @@ def _extremum(pick):
             return Tile(x.dtype, value)
         near = between(x.dtype, value, *(pick.reduce(end, axis, keepdims=keep_dims) for end in x.ends))
         return Tile(x.dtype, value, near.bound + unless(~x.unknown.any(axis, keepdims=keep_dims)))
+
+    def apply(x, axis=None, keep_dims=False):
+        result = reduce(x if x.once_rounded is None else x.once_rounded, axis, keep_dims)
+        result.extremum_of = x
+        return result
 
     return apply
 
@@ -172,7 +177,13 @@ def _dot(a, b, acc=None, input_precision=None):
     if acc is not None:
         return accumulate(acc)
     result = accumulate(Tile(dtype, 0))
-    result.as_accumulation = accumulate
+
+    def add_in_float32(start):
+        size = _finite_magnitude(result.value) + _finite_magnitude(start.value)
+        terms = result.value + start.value, np.maximum(size, magnitude), result.bound + start.bound
+        return _sum_of(dtype, *terms, min(unit, grain(start.value)), a.shape[-1] + 2, dtype.precision - 1)
+
+    result.as_accumulation = add_in_float32 if a.dtype.is_fp8 else accumulate
     return result
 
 

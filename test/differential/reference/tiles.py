@@ -1,7 +1,7 @@
 """Tiles whose every element carries a bound on how far a correct compiler may stray from it.
 
 The bound is zero wherever the language fixes the result, and infinite where it allows anything, as
-for a float that is cast to too narrow an integer. Integers have only those two. Rounding moves both
+for a division by zero. Integers have only those two. Rounding moves both
 ends of the interval, so a narrowing cast often makes an approximate value exact again. The sign of
 a zero is not tracked.
 """
@@ -23,6 +23,8 @@ class Tile:
 
     __array_ufunc__ = None
     as_accumulation = None  # For a dot with no accumulator: computes it with one.
+    once_rounded = None  # For a product: itself, if no multiply-add sees it unrounded.
+    extremum_of = None  # For a maximum or a minimum: the tile that was reduced.
 
     def __init__(self, dtype, value, error=None):
         self.dtype = dtype
@@ -50,12 +52,17 @@ class Tile:
             raise Undefined("an address, a mask or a branch depends on rounding")
         return self.value
 
+    def settle(self, value):
+        """From now on this is `value`, which is what it turned out to be in a real launch."""
+        self.__dict__ = vars(Tile(self.dtype, value))
+
     def moved(self, move):
         """The same elements in other places."""
         return Tile(self.dtype, move(self.value), None if self.error is None else move(self.error))
 
     def __getitem__(self, index):
         result = self.moved(lambda x: x[index])
+        result.extremum_of = self.extremum_of
         if not result.value.size:
             raise Undefined("the slice is empty")
         return result
@@ -183,6 +190,8 @@ def subtract(a, b):
     a, b = arithmetic(a, b)
     if not a.dtype.is_float:
         return integer_result(np.subtract, a, b)
+    if b.extremum_of is a and a.once_rounded is not None:
+        a = a.once_rounded  # The extremum has rounded it, and a value is rounded one way.
     return rounded(a.dtype, a.value - b.value, either_error(a, b))
 
 
@@ -200,7 +209,9 @@ def multiply(a, b):
     result = rounded(a.dtype, product, error)
     # A multiply-add may see the product unrounded.
     unrounded = np.where(np.isfinite(product), abs(product - result.value) + error, 0)
-    return Tile(a.dtype, result.value, np.maximum(result.bound, unrounded))
+    loose = Tile(a.dtype, result.value, np.maximum(result.bound, unrounded))
+    loose.once_rounded = result
+    return loose
 
 
 def divide(a, b):
@@ -220,9 +231,8 @@ def remainder(a, b):
     if a.dtype.is_float:
         return Tile(a.dtype, np.fmod(a.value, b.value), unless(a.bound + b.bound == 0))
     overflows = a.dtype.is_signed and (b.value == -1) & (a.unknown | (a.value == -(1 << a.dtype.bits - 1)))
-    if np.any((b.certain() == 0) | overflows):
-        raise Undefined("division by zero, or one that overflows")
-    return integer_result(np.fmod, a, b)
+    result = integer_result(np.fmod, a, b)
+    return Tile(a.dtype, result.value, result.bound + unless(~((b.value == 0) | overflows)))
 
 
 def quotient(a, b):
