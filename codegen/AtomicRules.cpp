@@ -159,7 +159,10 @@ static llvm::Value *update(Emitter &e, AtomicKind kind, llvm::Value *old, llvm::
     return e.CreateBinaryIntrinsic(Intrinsic::umax, old, value);
   case AtomicKind::UMin:
     return e.CreateBinaryIntrinsic(Intrinsic::umin, old, value);
+  case AtomicKind::Load:
+    return old;
   case AtomicKind::Exchange:
+  case AtomicKind::Store:
     return value;
   }
   return value;
@@ -238,7 +241,35 @@ static void updateGroup(Emitter &e, tile::AtomicOp op, const Ordering &order, st
     e.define(op, reg, old);
 }
 
+/// A byte travels in a 16-bit register.
+static void emitLoadOrStore(Emitter &e, tile::AtomicOp op) {
+  ArrayRef<unsigned> registers = e.liveRegisters(op);
+  Ordering order(e, op, op.getSemantic(), op.getScope(), registers.size() == 1);
+  llvm::Type *type = e.elementType(op.getType());
+  unsigned bits = 8 * e.bytesOf(type);
+  llvm::Type *stored = e.getIntNTy(bits), *held = e.getIntNTy(std::max(bits, 16u));
+  order.before();
+  for (unsigned reg : registers) {
+    llvm::Value *predicate = takesPart(e, op.getPtr(), op.getMask(), reg);
+    llvm::Value *address = e.element(op.getPtr(), reg);
+    if (op.getKind() == AtomicKind::Store) {
+      llvm::Value *value = e.reinterpret(e.element(op.getValue(), reg), stored);
+      e.ptxIf(predicate, llvm::formatv("{0}.b{1} [$0], $1;", order.prefix("st", address), bits),
+              {address, e.CreateZExt(value, held)});
+      continue;
+    }
+    std::string text = llvm::formatv("{0}.b{1} $0, [$1];", order.prefix("ld", address), bits);
+    llvm::Value *found =
+        e.ptxIf(predicate, text, held, address, llvm::Constant::getNullValue(held))[0];
+    e.define(op, reg, e.reinterpret(e.CreateTrunc(found, stored), type));
+  }
+  order.after();
+  handToCopies(e, op);
+}
+
 static void emitAtomic(Emitter &e, tile::AtomicOp op) {
+  if (op.getKind() == AtomicKind::Load || op.getKind() == AtomicKind::Store)
+    return emitLoadOrStore(e, op);
   if (!checkSize(e, op))
     return;
   AccessWidth width(op);

@@ -53,8 +53,12 @@ static llvm::Value *holdsEverywhere(Emitter &e, Value condition) {
 static void emitAssert(Emitter &e, tile::AssertOp op) {
   llvm::Value *holds = holdsEverywhere(e, op.getCondition());
   emitCheck(e, holds, "assertion failed: " + op.getMessage(), "assert");
-  if (!e.options().debug)
+  if (!e.options().debug) {
+    // A message would take a call, and a kernel with calls cannot keep `wgmma`s in flight.
+    if (op.getAlways())
+      e.ptxIf(e.CreateNot(holds), "trap;");
     return;
+  }
   auto place = op.getLoc()->findInstanceOf<FileLineColRange>();
   e.emitIf(e.both(e.isOwner(op.getCondition()), e.CreateNot(holds)), [&] {
     callRuntime(e, "__assertfail", {},
@@ -120,11 +124,16 @@ public:
     add(") ");
   }
 
-  void addElement(Value value, unsigned reg, bool isSigned) {
+  /// `conversion` is for a `double` or a `long long`, and lacks the `%`.
+  void addElement(Value value, unsigned reg, bool isSigned, StringRef conversion = "") {
     llvm::Value *element = e.element(value, reg);
     auto floatType = dyn_cast<FloatType>(getElementTypeOrSelf(value));
-    if (floatType && !op.getHex())
-      return add("%f", convertFloats(e, element, floatType, Float64Type::get(op.getContext())));
+    if (floatType && !op.getHex()) {
+      // Enough digits to tell any two values of the type apart.
+      unsigned digits = 2 + floatType.getFPMantissaWidth() * 3 / 10;
+      return add(conversion.empty() ? "%." + Twine(digits) + "g" : "%" + conversion,
+                 convertFloats(e, element, floatType, Float64Type::get(op.getContext())));
+    }
     unsigned bytes = e.bytesOf(element->getType());
     bool isHex = op.getHex() || element->getType()->isPointerTy();
     if (!element->getType()->isIntegerTy())
@@ -133,7 +142,7 @@ public:
     element = e.CreateIntCast(element, e.getInt64Ty(), extendsSign);
     if (isHex)
       return add("0x%0" + Twine(2 * bytes) + "llx", element);
-    add(isSigned ? "%lld" : "%llu", element);
+    add("%" + (conversion.empty() ? StringRef(isSigned ? "lld" : "llu") : conversion), element);
   }
 
   void printIf(llvm::Value *condition) {
@@ -168,7 +177,7 @@ static void emitPrint(Emitter &e, tile::PrintOp op) {
     line.add("%s", prefix);
     line.printIf(e.threadBitsAreZero(e.tileThreads() - 1));
   }
-  for (auto [number, value] : llvm::enumerate(op.getValues())) {
+  auto printEach = [&](Value value, function_ref<void(Line &, unsigned)> addElements) {
     Line line(e, op);
     for (unsigned reg : e.liveRegisters(value)) {
       line.start();
@@ -178,12 +187,28 @@ static void emitPrint(Emitter &e, tile::PrintOp op) {
         prints = e.both(prints, e.isReal(e.layout(value), reg));
       }
       line.add("%s", prefix);
+      addElements(line, reg);
+      line.printIf(prints);
+    }
+  };
+  if (op.getFormats()) {
+    auto textOf = [](Attribute text) { return cast<StringAttr>(text).getValue(); };
+    auto suffixes = llvm::map_to_vector(
+        *op.getSuffixes(), [&](Attribute text) { return textAddress(e, textOf(text)); });
+    return printEach(op.getValues().front(), [&](Line &line, unsigned reg) {
+      for (auto [value, isSigned, format, suffix] :
+           llvm::zip_equal(op.getValues(), op.getIsSigned(), *op.getFormats(), suffixes)) {
+        line.addElement(value, reg, isSigned, textOf(format));
+        line.add("%s", suffix);
+      }
+    });
+  }
+  for (auto [number, value] : llvm::enumerate(op.getValues()))
+    printEach(value, [&](Line &line, unsigned reg) {
       if (op.getValues().size() > 1)
         line.add("(operand " + Twine(number) + ") ");
       line.addElement(value, reg, op.getIsSigned()[number]);
-      line.printIf(prints);
-    }
-  }
+    });
 }
 
 void despina::addCheckRules(Rules &rules) {

@@ -76,7 +76,11 @@ def Tile_StoreOp : Tile_Op<"store", [Tile_PointsTo<"value">, Tile_MaskedLike<"pt
 def Tile_AtomicOp : Tile_Op<"atomic", [
     Tile_PointsTo<"value">, Tile_PointsTo<"result">, Tile_MaskedLike<"ptr">]> {
   let summary = "Updates each element once, atomically, and returns what it held";
-  let description = [{ `%old = tile.atomic fadd acq_rel gpu %p, %x : !tile.ptr<f32>` }];
+  let description = [{
+    A `load` ignores `value`, and a `store` returns nothing of use.
+
+        %old = tile.atomic fadd acq_rel gpu %p, %x : !tile.ptr<f32>
+  }];
   let arguments = !con(
     (ins Tile_AtomicKind:$kind, Tile_Semantic:$semantic, Tile_Scope:$scope,
          Arg<Tile_Pointers, "", [MemRead<GlobalMemory>, MemWrite<GlobalMemory>]>:$ptr,

@@ -51,18 +51,25 @@ def Tile_BarrierOp : Tile_Op<"barrier"> {
 
 def Tile_PrintOp : Tile_Op<"print"> {
   let summary = "Prints each element of each value after the program's id and `prefix`";
-  let description = [{ `tile.print "x: " (%x : tensor<8xi32>) {is_signed = array<i1: true>}` }];
+  let description = [{
+    With `formats`, the values have one shape and layout, and share a line: each is written by its
+    conversion for `printf` (or in the usual way, if that is empty), and followed by its suffix.
+
+        tile.print "x: " (%x : tensor<8xi32>) {is_signed = array<i1: true>}
+  }];
   let arguments = (ins StrAttr:$prefix, Variadic<Tile_Value>:$values,
-                       DenseBoolArrayAttr:$is_signed, UnitAttr:$hex);
+                       DenseBoolArrayAttr:$is_signed, UnitAttr:$hex,
+                       OptionalAttr<StrArrayAttr>:$formats, OptionalAttr<StrArrayAttr>:$suffixes);
   let assemblyFormat = "$prefix (`(` $values^ `:` type($values) `)`)? attr-dict";
 }
 
 def Tile_AssertOp : Tile_Op<"assert"> {
   let summary = "Fails unless every element is true";
   let description = [{
-    The simulator always checks it. The GPU does only when the kernel is compiled with `debug`.
+    The simulator always checks it. The GPU does when the kernel is compiled with `debug`, and
+    with `always`, which marks a path on which the source gives no value to go on with.
   }];
-  let arguments = (ins Tile_Mask:$condition, StrAttr:$message);
+  let arguments = (ins Tile_Mask:$condition, StrAttr:$message, UnitAttr:$always);
   let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
 }
 

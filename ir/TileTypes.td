@@ -112,7 +112,8 @@ def Tile_Semantic : Tile_Enum<"Semantic", [
 def Tile_Scope : Tile_Enum<"Scope", [["Gpu", "gpu"], ["Cta", "cta"], ["Sys", "sys"]]>;
 def Tile_AtomicKind : Tile_Enum<"AtomicKind", [
   ["Add", "add"], ["FAdd", "fadd"], ["And", "and"], ["Or", "or"], ["Xor", "xor"], ["Max", "max"],
-  ["Min", "min"], ["UMax", "umax"], ["UMin", "umin"], ["Exchange", "exch"]]>;
+  ["Min", "min"], ["UMax", "umax"], ["UMin", "umin"], ["Exchange", "exch"],
+  ["Load", "load"], ["Store", "store"]]>;
 def Tile_Precision : Tile_Enum<"Precision", [
   ["Accurate", "accurate"], ["TF32", "tf32"], ["TF32x3", "tf32x3"], ["BF16x3", "bf16x3"],
   ["BF16x6", "bf16x6"], ["IEEE", "ieee"]]>;

@@ -46,7 +46,7 @@ FailureOr<Val> devicePrint(Call &call) {
     text.consume_back(":");
   }
   call.builder.create<tile::PrintOp>(text.str() + (values.empty() ? "" : ": "), values, areSigned,
-                                     TRY(call["hex"].flag()));
+                                     TRY(call["hex"].flag()), nullptr, nullptr);
   return Val();
 }
 

@@ -20,7 +20,9 @@ std::optional<Access> Access::of(Operation *op) {
       .Case<LoadOp, CopyAsyncOp>(
           [](auto op) { return Access{op.getPtr(), op.getMask(), true, false}; })
       .Case([](StoreOp op) { return Access{op.getPtr(), op.getMask(), false, true}; })
-      .Case([](AtomicOp op) { return Access{op.getPtr(), op.getMask(), true, true}; })
+      .Case([](AtomicOp op) {
+        return Access{op.getPtr(), op.getMask(), true, op.getKind() != AtomicKind::Load};
+      })
       .Case([](CompareExchangeOp op) { return Access{op.getPtr(), {}, true, true}; })
       .Case([](CopyViewOp op) { return Access{op.getView(), {}, true, false}; })
       .Case([](StoreViewOp op) { return Access{op.getView(), {}, false, true}; })

@@ -184,7 +184,8 @@ void LayoutConstraints::constrain(Operation *op) {
     constrainMove(op);
   } else if (auto gather = dyn_cast<GatherOp>(op)) {
     need(gather.getIndicesMutable(), placeOf(gather.getResult()));
-  } else if (isa<HistogramOp, InlineAsmOp>(op)) {
+  } else if (auto print = dyn_cast<PrintOp>(op);
+             isa<HistogramOp, InlineAsmOp>(op) || (print && print.getFormats())) {
     needAll(placeOf(op->getOpOperand(0)));
   }
 }

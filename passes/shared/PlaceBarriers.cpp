@@ -47,7 +47,8 @@ bool acquires(Operation *op) {
 bool commute(Operation *a, Operation *b) {
   auto first = dyn_cast<tile::AtomicOp>(a), second = dyn_cast<tile::AtomicOp>(b);
   return first && second && a->use_empty() && b->use_empty() &&
-         first.getKind() == second.getKind() && first.getKind() != tile::AtomicKind::Exchange;
+         first.getKind() == second.getKind() && first.getKind() != tile::AtomicKind::Exchange &&
+         first.getKind() != tile::AtomicKind::Store;
 }
 
 class Placer {
