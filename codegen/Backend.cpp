@@ -1,6 +1,7 @@
 #include "codegen/Backend.h"
 
 #include "codegen/Libdevice.h"
+#include "runtime/KernelInfo.h"
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
@@ -143,6 +144,17 @@ public:
   }
 };
 
+uint64_t parameterBytes(const Function &entry) {
+  const DataLayout &layout = entry.getDataLayout();
+  uint64_t bytes = 0;
+  for (const Argument &parameter : entry.args()) {
+    Type *type = parameter.hasByValAttr() ? parameter.getParamByValType() : parameter.getType();
+    bytes = alignTo(bytes, parameter.getParamAlign().value_or(layout.getABITypeAlign(type))) +
+            layout.getTypeAllocSize(type);
+  }
+  return bytes;
+}
+
 } // namespace
 
 despina::Backend::Backend(const Target &target)
@@ -181,6 +193,9 @@ void despina::Backend::optimize(Function &entry) {
 Expected<std::string> despina::Backend::compile(Function &entry, std::string *optimized) {
   if (raw_string_ostream os(errors); verifyFunction(entry, &os))
     return createStringError("the compiler made invalid LLVM IR: " + errors);
+  if (uint64_t bytes = parameterBytes(entry); bytes > kMaxParameterBytes)
+    return createStringError("the kernel's parameters take " + Twine(bytes) +
+                             " bytes, and a GPU takes at most " + Twine(kMaxParameterBytes));
   if (Error error = linkLibdevice(*llvmModule, target))
     return error;
   optimize(entry);

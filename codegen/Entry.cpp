@@ -3,6 +3,7 @@
 #include "codegen/Emitter.h"
 #include "codegen/LineInfo.h"
 #include "passes/analysis/Aliasing.h"
+#include "passes/analysis/Targets.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -47,6 +48,8 @@ static KernelInfo describe(ModuleOp module) {
     info.gridMode = GridMode::Flat;
 
   Aliasing aliasing(kernel);
+  WriteTargets targets = WriteTargets::of(kernel);
+  info.hasOtherTargets = targets.includesOthers;
   for (BlockArgument argument : kernel.getArguments()) {
     ArgumentInfo &described = info.arguments.emplace_back();
     if (auto name = kernel.getArgAttrOfType<StringAttr>(argument.getArgNumber(), attr::kName))
@@ -56,6 +59,7 @@ static KernelInfo describe(ModuleOp module) {
       described.isPointer = true;
       described.elementBytes = tile::elementBytes(pointer.getPointee());
       described.isWritten = aliasing.isWrittenThrough(argument);
+      described.isTarget = targets.arguments[argument.getArgNumber()];
     }
   }
   return info;

@@ -16,12 +16,13 @@ void forEachField(T &value, Visit &visit) {
     auto &[ptx, info, questions] = value;
     all(ptx, info, questions);
   } else if constexpr (std::is_same_v<Plain, KernelInfo>) {
-    auto &[entry, name, threads, shared, cluster, grid, programs, arguments, derived,
+    auto &[entry, name, threads, shared, cluster, grid, programs, others, arguments, derived,
            requirements] = value;
-    all(entry, name, threads, shared, cluster, grid, programs, arguments, derived, requirements);
+    all(entry, name, threads, shared, cluster, grid, programs, others, arguments, derived,
+        requirements);
   } else if constexpr (std::is_same_v<Plain, ArgumentInfo>) {
-    auto &[name, bytes, isPointer, elementBytes, isWritten] = value;
-    all(name, bytes, isPointer, elementBytes, isWritten);
+    auto &[name, bytes, isPointer, elementBytes, isWritten, isTarget] = value;
+    all(name, bytes, isPointer, elementBytes, isWritten, isTarget);
   } else if constexpr (std::is_same_v<Plain, DerivedParam>) {
     auto &[kind, expr, map] = value;
     all(kind, expr, map);

@@ -63,6 +63,7 @@ struct CallOptions {
   bool debug = false;
   bool tf32ByDefault = false;
   bool cooperative = false; ///< Whether all programs must run at once.
+  bool dependent = false;   ///< Whether it may start before the launch ahead of it has ended.
 };
 
 struct Call {

@@ -142,7 +142,15 @@ Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulatio
     return make_error<UsageError>("the cooperative grid of " + info.sourceName + " has " +
                                   Twine(call.programs()) + " programs, but only " +
                                   Twine(resident) + " can run at once");
-  Launch launch{.blocks = physicalGrid(call), .stream = call.stream};
+  for (auto [argument, known] : zip(call.arguments, info.arguments))
+    if (argument.isReadOnly && known.isTarget)
+      return make_error<UsageError>(info.sourceName + " writes to '" + known.name +
+                                    "', which is a read-only array");
+  // Code for an older target has no instruction with which to wait.
+  Launch launch{.blocks = physicalGrid(call),
+                .stream = call.stream,
+                .cooperative = call.options.cooperative,
+                .dependent = call.options.dependent && program.options.target.isHopper()};
   // A sample is made of whole blocks, so each should run only one program.
   if (simulation.sample && info.gridMode == GridMode::Persistent)
     launch.blocks[0] = alignTo(call.programs(), info.clusterSize);
@@ -204,9 +212,6 @@ Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulatio
 Error CompiledKernel::simulate(const Call &call, Launch launch, SimulatorOptions simulation) const {
   std::vector<ArrayExtent> arrays = simulation.arrays;
   for (auto [i, argument, known] : enumerate(call.arguments, artifact.info.arguments)) {
-    if (argument.isReadOnly && known.isWritten)
-      return make_error<UsageError>(artifact.info.sourceName + " writes to '" + known.name +
-                                    "', which is a read-only array");
     if (argument.hasExtent())
       arrays.push_back(
           {known.name, argument.begin, argument.end, static_cast<int>(i), bytesOf(argument.type)});

@@ -67,6 +67,10 @@ Compilation::Compilation(Source &source, bool verify)
       context(std::make_unique<MLIRContext>(MLIRContext::Threading::DISABLED)) {
   context->printOpOnDiagnostic(false);
   context->loadDialect<tile::TileDialect>();
+  context->registerActionHandler([this](function_ref<void()> run, const tracing::Action &action) {
+    if (!isCancelled || !isa<PassExecutionAction>(action))
+      run();
+  });
 }
 
 Compilation::~Compilation() = default;
@@ -155,7 +159,7 @@ Expected<Artifact> Compilation::lower(Stages *stages) {
     PassManager passes(context.get(), ModuleOp::getOperationName(), PassManager::Nesting::Implicit);
     passes.enableVerifier(verify);
     buildPipeline(passes, options);
-    if (failed(passes.run(*module))) {
+    if (failed(passes.run(*module)) || isCancelled) {
       auto bytes = (*module)->getAttrOfType<IntegerAttr>(attr::kSharedBytes);
       overflowed = bytes && bytes.getInt() > options.target.maxSharedBytes();
       return failure();

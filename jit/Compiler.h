@@ -9,6 +9,8 @@
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/Error.h"
 
+#include <atomic>
+
 namespace despina {
 
 struct KernelArgument;
@@ -74,6 +76,8 @@ public:
 
   /// Runs the rest of the compiler, once.
   llvm::Expected<Artifact> lower(Stages *stages = nullptr);
+  /// From any thread: makes `lower` fail once the pass that is running has ended.
+  void cancel() { isCancelled = true; }
 
 private:
   llvm::Error guarded(llvm::function_ref<llvm::Error()> work);
@@ -81,6 +85,7 @@ private:
 
   Source &source;
   bool verify;
+  std::atomic<bool> isCancelled = false;
   std::unique_ptr<mlir::MLIRContext> context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   TileProgram translated;

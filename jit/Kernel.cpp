@@ -139,7 +139,19 @@ std::shared_ptr<const CompiledKernel> Kernel::find(const Call &call) {
 }
 
 Expected<std::shared_ptr<const CompiledKernel>>
-Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source &source) {
+Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source &source,
+                InterruptCheck isInterrupted) {
+  // The back end counts exactly. This refuses a call that is far too large before any work is done.
+  uint64_t bytes = 0;
+  for (const CallArgument &argument : call.arguments)
+    bytes += argument.isPointer ? sizeof(uint64_t) : bytesOf(argument.type);
+  if (bytes > kMaxParameterBytes)
+    return make_error<UsageError>(formatv(
+        "the {0} run-time arguments take {1} bytes, and a GPU takes at most {2}\nnote: pass "
+        "their values, or their addresses, in an array",
+        call.arguments.size(), bytes, kMaxParameterBytes));
+
+  ForkBarrier barrier;
   Key key;
   buildKey(call, key);
   Expected<Settings> settings = Settings::read();
@@ -158,7 +170,10 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
       families.try_emplace(key, std::make_shared<Family>()).first->second;
   lock.unlock();
   // Threads that want the same code wait for the first; other keys compile meanwhile.
-  std::scoped_lock turn(family->compiling);
+  std::unique_lock turn(family->compiling, std::defer_lock);
+  while (!turn.try_lock_for(kInterruptCheckPeriod))
+    if (isInterrupted && isInterrupted())
+      return makeInterruption();
   if (family->members.empty()) {
     std::scoped_lock publishing(mutex);
     family->multiprocessors = destination->device.properties().multiprocessors;
@@ -172,16 +187,20 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
     options->flatGrid = choice.flatGrid;
     options->crowding = choice.crowding;
     options->speculate = choice.speculate;
-    Compilation compilation(source, settings->verify);
-    if (Error error = compilation.translate(parameters, *options))
+    BackgroundCompilation compilation(source, settings->verify);
+    if (Error error = compilation->translate(parameters, *options))
       return error;
-    auto code = finish(compilation, *destination, *settings);
+    auto code = compilation.run<std::shared_ptr<const CompiledKernel>>(
+        [where = *destination, how = *settings](Compilation &rest) {
+          return finish(rest, where, how);
+        },
+        isInterrupted);
     if (!code)
       return code.takeError();
     ArrayRef<ArgumentInfo> arguments = (*code)->artifact.info.arguments;
     if (arguments.size() != call.arguments.size())
       return make_error<InternalError>("the kernel's parameters do not match the call's arguments",
-                                       compilation.program().text);
+                                       compilation->program().text);
     // A first member had to take every array as written. Its groups then cover the real ones.
     std::scoped_lock publishing(mutex);
     if (family->members.empty())

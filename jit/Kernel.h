@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "jit/Background.h"
 #include "jit/CompiledKernel.h"
 #include "jit/Specialize.h"
 
@@ -20,7 +21,8 @@ public:
   /// The code for `call`, from memory, from the disk or from `source`. `parameters` holds the
   /// call's constants and tuples; its run-time leaves are filled in here.
   llvm::Expected<std::shared_ptr<const CompiledKernel>>
-  compile(const Call &call, std::vector<KernelArgument> parameters, Source &source);
+  compile(const Call &call, std::vector<KernelArgument> parameters, Source &source,
+          InterruptCheck isInterrupted = nullptr);
 
   /// Forgets every specialization, because the source now means something else.
   void clear();
@@ -36,7 +38,7 @@ private:
   /// The code for the calls that share a key.
   struct Family {
     std::vector<std::pair<Choice, std::shared_ptr<const CompiledKernel>>> members;
-    std::mutex compiling;
+    std::timed_mutex compiling;
     unsigned multiprocessors = 1;
     std::optional<Crowding> statedCrowding;
 

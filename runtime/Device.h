@@ -106,6 +106,8 @@ struct Launch {
   void **parameters = nullptr;
   Stream stream = nullptr;
   const SimulatorOptions *simulator = nullptr; ///< The simulator requires it; a GPU ignores it.
+  bool cooperative = false;                    ///< No block starts until there is room for all.
+  bool dependent = false; ///< It may start early, and waits with `griddepcontrol`.
 };
 
 /// What a kernel takes of its device. The simulator allocates no registers, and reports zero.

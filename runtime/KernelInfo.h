@@ -69,6 +69,9 @@ struct DerivedParam {
   TensorMapRecipe map;
 };
 
+/// The most that a GPU takes, with the derived parameters.
+constexpr unsigned kMaxParameterBytes = 32764;
+
 /// One of the user's run-time arguments.
 struct ArgumentInfo {
   std::string name;
@@ -76,6 +79,7 @@ struct ArgumentInfo {
   bool isPointer = false;
   unsigned elementBytes = 0; ///< Of what a pointer points to.
   bool isWritten = false;    ///< Whether the kernel may write through this pointer.
+  bool isTarget = false;     ///< Whether a write is aimed at it; see passes/analysis/Targets.h.
 };
 
 /// How the logical grid maps to blocks.
@@ -94,6 +98,7 @@ struct KernelInfo {
   unsigned clusterSize = 1; ///< Blocks in a cluster, along x; the PTX says it too.
   GridMode gridMode = GridMode::Direct;
   unsigned programsPerBlock = 1;
+  bool hasOtherTargets = false; ///< Whether it writes to memory that no argument points to.
   std::vector<ArgumentInfo> arguments;
   std::vector<DerivedParam> derived;
   /// Each must be at least zero, and each tensor map must be valid, for a launch to use this

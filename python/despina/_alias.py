@@ -3,27 +3,28 @@
 The answer depends on who asks, so it cannot live in `sys.modules`, which stays Triton's. Instead
 the ways of asking are wrapped: the import statement, `importlib.import_module`,
 `importlib.util.find_spec` and the package metadata.
+
+Each child process runs this file as it starts, so it imports nothing of Despina until it must.
 """
 
 from __future__ import annotations
 
 import builtins
-import functools
 import importlib
 import importlib.machinery
 import importlib.metadata
 import importlib.util
+import os
 import pathlib
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .errors import DespinaError
-from .runtime.jit import JITFunction
-
 # The release whose language Despina speaks, which is what libraries' version checks ask about.
-_VERSION = "3.6.0"
+TRITON_VERSION = "3.6.0"
+
+_STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 
 # The modules that Inductor generates are named under torch too.
 _KEEP_TRITON = ("torch", "triton")
@@ -34,28 +35,6 @@ _GO_BETWEENS = (
     "_frozen_importlib_external",
     "pkgutil",
 )
-
-
-class _TritonFunction(JITFunction):
-    _tf32_by_default = True
-
-
-def _jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    return functools.partial(_TritonFunction, **options) if fn is None else _TritonFunction(fn, **options)
-
-
-def _make_alias() -> types.ModuleType:
-    despina = sys.modules["despina"]
-    alias = types.ModuleType("triton", "Despina, under Triton's name.")
-    vars(alias).update(
-        __getattr__=functools.partial(getattr, despina),
-        __file__=despina.__file__,
-        __spec__=importlib.machinery.ModuleSpec("triton", None, origin=despina.__file__, is_package=True),
-        __version__=_VERSION,
-        TritonError=DespinaError,
-        jit=_jit,
-    )
-    return alias
 
 
 def _is_redirected(name: object, asker: Mapping[str, Any] | None = None) -> bool:
@@ -71,7 +50,7 @@ def _is_redirected(name: object, asker: Mapping[str, Any] | None = None) -> bool
 class _Distribution(importlib.metadata.Distribution):
     def read_text(self, filename: str) -> str | None:
         files = {
-            "METADATA": f"Metadata-Version: 2.1\nName: triton\nVersion: {_VERSION}\n",
+            "METADATA": f"Metadata-Version: 2.1\nName: triton\nVersion: {TRITON_VERSION}\n",
             "top_level.txt": "triton\n",
         }
         return files.get(filename)
@@ -82,17 +61,25 @@ class _Distribution(importlib.metadata.Distribution):
 
 class _Redirection:
     def __init__(self) -> None:
-        self.alias = _make_alias()
         self.real_import = builtins.__import__
         self.real_import_module = importlib.import_module
         self.real_find_spec = importlib.util.find_spec
         self.has_triton = "triton" in sys.modules or self.real_find_spec("triton") is not None
+
+    @property
+    def alias(self) -> types.ModuleType:
+        return self.real_import_module("despina._as_triton").triton
 
     def load(self, name: str, wanted: Sequence[str] = ()) -> types.ModuleType:
         ours = "despina" + name.removeprefix("triton")
         try:
             self.real_import(ours, fromlist=wanted)
         except ModuleNotFoundError as error:
+            if error.name == "despina":
+                raise ImportError(
+                    f"this process was started under Despina's alias for Triton, but {sys.executable} has no "
+                    f"Despina; install it there, or take {_STARTUP} out of PYTHONPATH"
+                ) from None
             if not (error.name or "").startswith("despina."):
                 raise
             message = f"No module named {name!r}: Despina stands in for Triton here, and has none like it"
@@ -139,8 +126,12 @@ def alias_triton() -> None:
     """From now on, code that imports `triton` gets Despina, whether or not Triton is installed.
 
     Call it before importing the libraries that it is meant for. PyTorch keeps the real Triton.
+    The Python processes that this one starts get the alias too.
     """
-    if any(isinstance(finder, _Redirection) for finder in sys.meta_path):
+    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([_STARTUP, *inherited]))
+    # A child has this file's classes twice.
+    if any(type(finder).__module__ == __name__ for finder in sys.meta_path):
         return
     redirection = _Redirection()
     sys.meta_path.insert(0, redirection)

@@ -6,11 +6,12 @@ import functools
 import operator
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from ._native import Array, Gpu
+from ._native import Array, Event, Gpu
 from .errors import DriverError
 from .tools.tensor_descriptor import TensorDescriptor
 
@@ -79,71 +80,117 @@ class MockTensor:
         return MockTensor(argument) if foreign_type_name(argument) else argument
 
 
-def _from_interface(thing: Any, interface: dict[str, Any], device: int) -> Array:
+def _from_interface(thing: Any, interface: dict[str, Any], device: int, name: str | None) -> Array:
     address, read_only = interface["data"]
     # A type string cannot name bfloat16 or the 8-bit floats.
     dtype = (
         thing.dtype if isinstance(getattr(thing, "dtype", None), np.dtype) else np.dtype(interface["typestr"])
     )
-    array = Array(address or 0, type_name(dtype), device)
-    array.set_extent(interface["shape"], interface.get("strides"), 1)
+    array = Array(address or 0, name or type_name(dtype), device)
+    array.set_extent(interface["shape"], interface.get("strides"), 1, dtype.itemsize)
     array.read_only = read_only
     if interface.get("stream") is not None:
         array.set_stream(interface["stream"])
     return array
 
 
-def _from_data_pointer(thing: Any) -> Array:
+def _is_tensor(thing: object) -> bool:
+    return isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _check_values(tensor: Any, array: Array) -> None:
+    """Raises unless a PyTorch tensor's values are the bytes that it points to."""
+    for flag, words in (("neg", "negation"), ("conj", "conjugation")):
+        if getattr(tensor, f"is_{flag}")():
+            raise TypeError(f"its {words} is only a flag, which a kernel cannot see; call .resolve_{flag}()")
+    begin, end = array.extent or (0, 0)
+    skipped = tensor.storage_offset() * tensor.element_size()
+    if begin < end and (begin == skipped or skipped + end - begin > tensor.untyped_storage().nbytes()):
+        if type(tensor).__name__ in ("Tensor", "Parameter"):
+            raise TypeError("its storage has been freed, or is too small to hold it")
+        raise TypeError(f"a {type(tensor).__name__} has no memory of its own; pass the tensor inside it")
+
+
+def note_write(tensor: Any) -> None:
+    if not tensor.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+
+def _from_data_pointer(thing: Any, name: str | None) -> Array:
     place = getattr(thing, "device", None)
     kind = getattr(place, "type", None)
     if kind not in (None, "cpu", "cuda") or type(thing).__name__ in ("FakeTensor", "FunctionalTensor"):
         raise TypeError(f"a {type(thing).__name__} on device '{place}' has no memory that a kernel can reach")
-    device = SOME_GPU if place is None else HOST if kind == "cpu" else place.index
+    index = getattr(place, "index", None) if kind else None
+    device = HOST if kind == "cpu" else SOME_GPU if index is None else index
     try:
         address = thing.data_ptr()
     except RuntimeError as error:
         raise TypeError(f"it has no plain memory: {error}") from None
-    array = Array(address, type_name(thing.dtype), device)
+    array = Array(address, name or type_name(thing.dtype), device)
     if hasattr(thing, "shape") and hasattr(thing, "stride"):
-        if address == 0 and all(thing.shape):
-            raise TypeError(f"a {type(thing).__name__} has no memory of its own; pass the tensor inside it")
-        array.set_extent(thing.shape, thing.stride(), array.element_bytes)
-    if device >= 0:
-        array.set_stream(current_stream(device))
+        size = getattr(thing.dtype, "itemsize", array.element_bytes)
+        array.set_extent(thing.shape, thing.stride(), size, size)
+        if _is_tensor(thing):
+            _check_values(thing, array)
+            array.tensor = thing
+        elif address == 0 and all(thing.shape):
+            raise TypeError(f"a {type(thing).__name__} has no memory of its own")
     return array
 
 
 def _from_dlpack(thing: Any) -> Array:
-    if thing.__dlpack_device__()[0] not in (2, 13):  # CUDA memory, plain or managed.
-        return Array.from_capsule(thing.__dlpack__())
-    array = Array.from_capsule(thing.__dlpack__(stream=LEGACY_STREAM))
-    array.set_stream(LEGACY_STREAM)
+    is_on_gpu = thing.__dlpack_device__()[0] in (2, 13)  # CUDA memory, plain or managed.
+    export = functools.partial(thing.__dlpack__, stream=LEGACY_STREAM) if is_on_gpu else thing.__dlpack__
+    try:
+        capsule = export(max_version=(1, 0))  # Only this form can say that it is read-only.
+    except TypeError:  # As the standard says that an older library answers.
+        capsule = export()
+    array = Array.from_capsule(capsule)
+    if is_on_gpu:
+        array.set_stream(LEGACY_STREAM)
     return array
 
 
-def as_array(thing: Any) -> Array:
-    if isinstance(thing, Array):
-        return thing
-    if array := Array.read(thing):
-        return array
+_keeper = ThreadPoolExecutor(1, "despina-keeper")
+_kept_for_graphs: list[object] = []
+
+
+def keep_while_busy(ordinal: int, stream: int, leases: list[object]) -> None:
+    """Holds `leases` until the work now on a stream has ended."""
+    gpu = Gpu.get(ordinal)
+    if gpu.is_capturing(stream):  # The graph may be replayed at any time.
+        _kept_for_graphs.extend(leases)
+    else:
+        end = Event(gpu, stream)
+        _keeper.submit(lambda held: end.milliseconds_since(end), leases)
+
+
+def as_array(thing: Any, name: str | None = None) -> Array:
+    """With the `name` of a type, the array's own may be one that kernels lack."""
     if isinstance(thing, TensorWrapper):
-        array = as_array(thing.base)
-        array.type = type_name(thing.dtype)
+        name = type_name(thing.dtype)
+        array = as_array(thing.base, name)
+        array.type = name
         return array
+    if isinstance(thing, Array):
+        return thing.copy()
+    if known := Array.read(thing):
+        return known
     if isinstance(thing, MockTensor):
-        array = Array(0, type_name(thing.dtype), ANYWHERE)
-        array.set_extent([0], None, 1)
+        array = Array(0, name or type_name(thing.dtype), ANYWHERE)
+        array.set_extent([0], None, 1, 1)
         return array
     if hasattr(thing, "data_ptr"):
-        return _from_data_pointer(thing)
+        return _from_data_pointer(thing, name)
     if isinstance(thing, np.ndarray):
-        return _from_interface(thing, thing.__array_interface__, HOST)
+        return _from_interface(thing, thing.__array_interface__, HOST, name)
     try:
         interface = thing.__cuda_array_interface__
     except (AttributeError, RuntimeError, TypeError):  # As JAX does for a type that it cannot name.
         interface = None
     if interface:
-        return _from_interface(thing, interface, SOME_GPU)
+        return _from_interface(thing, interface, SOME_GPU, name)
     if hasattr(thing, "__dlpack__"):
         return _from_dlpack(thing)
     raise TypeError(f"a {type(thing).__name__} is not an array, a number, a tuple or a constant")

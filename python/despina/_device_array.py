@@ -30,7 +30,7 @@ class DeviceArray(Array):
         self._address = self._gpu.allocate(max(host.nbytes, 1))
         weakref.finalize(self, self._gpu.release, self._address).atexit = False
         super().__init__(self._address, type_name(host.dtype), gpu)
-        self.set_extent(host.shape, None, 1)
+        self.set_extent(host.shape, None, 1, host.itemsize)
         self.set_stream(LEGACY_STREAM)
         self._copy(self._address, host.ctypes.data)
         self.__cuda_array_interface__: dict[str, Any] = {

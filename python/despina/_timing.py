@@ -1,12 +1,10 @@
-"""Times work on a GPU with the driver's events, and keeps copies of its memory meanwhile."""
+"""Times work on a GPU with the driver's events."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Iterator
 
 from ._arguments import torch_on_gpu
 from ._native import Event, Gpu
@@ -68,31 +66,3 @@ class Stopwatch(contextlib.ExitStack):
             host_seconds = self._hides_host * (time.perf_counter() - began)
             after()
         return [stop.milliseconds_since(start) for start, stop in marks]
-
-
-class Snapshot(contextlib.ExitStack):
-    """A copy of some ranges of device memory, which are put back when its `with` block ends."""
-
-    def __init__(self, ordinal: int, stream: int, ranges: Sequence[tuple[int, int]]) -> None:
-        super().__init__()
-        self._gpu, self._stream = Gpu.get(ordinal), stream
-        self._on_device: list[tuple[int, int, int]] = []
-        self._on_host: list[np.ndarray] = []
-        with contextlib.ExitStack() as undo:
-            for begin, end in ranges:
-                size = end - begin
-                try:
-                    copy = undo.enter_context(device_memory(ordinal, stream, size))
-                    self._on_device.append((begin, copy, size))
-                except DriverError:
-                    self._on_host.append(np.empty(size, np.uint8))
-                    copy = self._on_host[-1].ctypes.data
-                self._gpu.copy(copy, begin, size, stream)
-                undo.callback(self._gpu.synchronize, stream)
-                undo.callback(self._gpu.copy, begin, copy, size, stream)
-            self.enter_context(undo.pop_all())
-
-    def restore(self) -> None:
-        """Puts back now the ranges that are quick to: those whose copies fitted on the GPU."""
-        for begin, copy, size in self._on_device:
-            self._gpu.copy(begin, copy, size, self._stream)

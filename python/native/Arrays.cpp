@@ -1,5 +1,7 @@
 #include "python/native/Arrays.h"
 
+#include "python/native/Torch.h"
+
 #include "llvm/ADT/DenseMap.h"
 
 #include <pybind11/numpy.h>
@@ -23,6 +25,16 @@ struct DLPackTensor {
   const int64_t *shape;
   const int64_t *strides;
   uint64_t byteOffset;
+};
+
+/// What a capsule named "dltensor_versioned" holds.
+struct DLPackExport {
+  enum Flags : uint8_t { ReadOnly = 1, Copied = 2 };
+
+  uint32_t major, minor;
+  const void *unused[2];
+  uint64_t flags;
+  DLPackTensor tensor;
 };
 
 /// The table of C functions that a type offers as `__dlpack_c_exchange_api__`.
@@ -71,13 +83,21 @@ bool readTensor(const DLPackTensor &tensor, Array &array) {
     return false;
   array.pointer.type = *type;
   array.pointer.bits = tensor.data + tensor.byteOffset;
-  array.setExtent({tensor.shape, static_cast<size_t>(tensor.rank)}, tensor.strides, bytesOf(*type));
+  array.setExtent({tensor.shape, static_cast<size_t>(tensor.rank)}, tensor.strides, bytesOf(*type),
+                  bytesOf(*type));
   // A tensor that only stands for another, as while PyTorch traces, has elements but no memory.
   return tensor.data != 0 || array.pointer.begin == array.pointer.end;
 }
 
-const DLPackExchange *exchangeOf(PyTypeObject *type) {
-  static DenseMap<PyTypeObject *, const DLPackExchange *> known; // Guarded by the GIL.
+/// The native ways to read the objects of one type.
+struct Readers {
+  const DLPackExchange *exchange = nullptr;
+  const Torch *torch = nullptr;
+};
+
+Readers readersOf(py::handle object) {
+  static DenseMap<PyTypeObject *, Readers> known; // Guarded by the GIL.
+  PyTypeObject *type = Py_TYPE(object.ptr());
   if (auto found = known.find(type); found != known.end())
     return found->second;
   py::handle handle(reinterpret_cast<PyObject *>(type));
@@ -88,8 +108,11 @@ const DLPackExchange *exchangeOf(PyTypeObject *type) {
         static_cast<DLPackExchange *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   if (table && (table->major != 1 || !table->describe))
     table = nullptr;
+  const Torch *torch = nullptr;
+  if (table && Torch::isTensor(object) && !(torch = Torch::of(object)))
+    table = nullptr;
   handle.inc_ref(); // No other type may take its address.
-  return known[type] = table;
+  return known[type] = {table, torch};
 }
 
 bool readNumPy(const py::array &numpy, Array &array) {
@@ -104,22 +127,26 @@ bool readNumPy(const py::array &numpy, Array &array) {
   array.pointer.type = *type;
   array.pointer.bits = reinterpret_cast<uint64_t>(numpy.data());
   array.pointer.isReadOnly = !numpy.writeable();
-  array.setExtent({numpy.shape(), static_cast<size_t>(numpy.ndim())}, numpy.strides(), 1);
+  array.setExtent({numpy.shape(), static_cast<size_t>(numpy.ndim())}, numpy.strides(), 1,
+                  bytesOf(*type));
   return true;
 }
 
 } // namespace
 
-void Array::setExtent(ArrayRef<int64_t> shape, const int64_t *strides, int64_t strideBytes) {
-  int64_t below = 0, above = 0, dense = bytesOf(pointer.type);
+void Array::setExtent(ArrayRef<int64_t> shape, const int64_t *strides, int64_t strideBytes,
+                      int64_t elementBytes) {
+  int64_t below = 0, above = 0, dense = elementBytes, own = dense;
   for (size_t axis = shape.size(); axis-- > 0;) {
     int64_t reach = (shape[axis] - 1) * (strides ? strides[axis] * strideBytes : dense);
     (reach < 0 ? below : above) += reach;
     dense *= shape[axis];
+    own *= reach == 0 ? 1 : shape[axis];
   }
   bool isEmpty = dense == 0;
   pointer.begin = pointer.bits + (isEmpty ? 0 : below);
-  pointer.end = pointer.bits + (isEmpty ? 0 : above + bytesOf(pointer.type));
+  pointer.end = pointer.bits + (isEmpty ? 0 : above + elementBytes);
+  hasGaps = static_cast<uint64_t>(own) < pointer.end - pointer.begin;
 }
 
 std::optional<Stream> Array::currentStream() const {
@@ -132,23 +159,42 @@ std::optional<Stream> Array::currentStream() const {
 }
 
 bool readArray(py::handle object, Array &array) {
-  array.exchange = exchangeOf(Py_TYPE(object.ptr()));
+  auto [exchange, torch] = readersOf(object);
+  array.exchange = exchange;
   if (!array.exchange)
     return py::isinstance<py::array>(object) &&
            readNumPy(py::reinterpret_borrow<py::array>(object), array);
   DLPackTensor tensor;
-  if (array.exchange->describe(object.ptr(), &tensor) == 0)
-    return readTensor(tensor, array);
-  PyErr_Clear(); // The slow path explains what is wrong with it.
-  return false;
+  // The slow path explains what is wrong with one that is turned down here.
+  if (exchange->describe(object.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  if (!readTensor(tensor, array))
+    return false;
+  if (!torch)
+    return true;
+  array.tensor = py::reinterpret_borrow<py::object>(object);
+  const CallArgument &pointer = array.pointer;
+  return pointer.begin == pointer.end ||
+         torch->holdsValues(object, pointer.bits, pointer.end - pointer.bits,
+                            bytesOf(pointer.type));
 }
 
 Array readDLPackCapsule(py::handle capsule) {
-  auto *tensor = static_cast<DLPackTensor *>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
-  if (!tensor)
+  bool isVersioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned");
+  void *contents =
+      PyCapsule_GetPointer(capsule.ptr(), isVersioned ? "dltensor_versioned" : "dltensor");
+  if (!contents)
     throw py::error_already_set();
-  Array array;
-  if (!readTensor(*tensor, array))
+  Array array{.lease = py::reinterpret_borrow<py::object>(capsule)};
+  if (isVersioned) {
+    auto *exported = static_cast<DLPackExport *>(contents);
+    // What is written to a copy would be lost.
+    array.pointer.isReadOnly = exported->flags & (DLPackExport::ReadOnly | DLPackExport::Copied);
+    contents = &exported->tensor;
+  }
+  if (!readTensor(*static_cast<DLPackTensor *>(contents), array))
     raise(PyExc_TypeError, "its element type or its device is not one that kernels can use");
   return array;
 }

@@ -15,7 +15,8 @@ struct Array {
   enum : int { Host = Call::simulator, SomeGpu = -2, Anywhere = -3 };
 
   /// `strides` are in units of `strideBytes`; without them the array is contiguous.
-  void setExtent(llvm::ArrayRef<int64_t> shape, const int64_t *strides, int64_t strideBytes);
+  void setExtent(llvm::ArrayRef<int64_t> shape, const int64_t *strides, int64_t strideBytes,
+                 int64_t elementBytes);
   /// The stream on which its library is now queuing work, if it has said.
   std::optional<Stream> currentStream() const;
 
@@ -23,13 +24,10 @@ struct Array {
   int device = Host;
   std::optional<Stream> stream;
   const DLPackExchange *exchange = nullptr; ///< Of its type; it knows the stream.
+  bool hasGaps = false; ///< Whether some bytes of its extent belong to none of its elements.
+  py::object tensor;    ///< The PyTorch tensor that it is, if any.
+  py::object lease;     ///< What keeps its memory alive, if the caller's own object may not.
 };
-
-/// The bytes that an argument may reach as (begin, end), or None.
-inline py::object extentOf(const CallArgument &argument) {
-  return argument.hasExtent() ? py::object(py::make_tuple(argument.begin, argument.end))
-                              : py::none();
-}
 
 /// Reads an object that offers DLPack's C exchange table, or a NumPy array of a built-in type.
 /// Returns false for anything else.

@@ -178,6 +178,12 @@ void Binding::addFloat(double value) {
 }
 
 void Binding::addArray(const Array &array) {
+  if (array.tensor)
+    tensors.emplace_back(call.arguments.size(), array.tensor);
+  if (array.lease)
+    leases.push_back(array.lease);
+  if (arrays)
+    arrays->emplace_back(call.arguments.size(), array);
   addRunTime(array.pointer);
   if (parameter->annotatedAsPointer)
     call.arguments.back().type = *parameter->annotation;
@@ -203,12 +209,16 @@ void Binding::addArray(const Array &array) {
   }
   if (array.exchange && std::exchange(lastAsked, array.exchange) == array.exchange)
     return;
-  if (std::optional<Stream> stream = array.currentStream()) {
-    if (!std::exchange(hasStream, true))
-      call.stream = canonical(*stream);
-    else if (canonical(*stream) != call.stream && !is_contained(otherStreams, *stream))
-      otherStreams.push_back(*stream);
+  // Memory whose owner names no stream is taken to be in use on the program's current one.
+  std::optional<Stream> stream = array.currentStream();
+  if (!stream) {
+    py::object ask = py::reinterpret_steal<py::object>(slowPath("current_stream"));
+    stream = reinterpret_cast<Stream>(ask(device).cast<uintptr_t>());
   }
+  if (!std::exchange(hasStream, true))
+    call.stream = canonical(*stream);
+  else if (canonical(*stream) != call.stream && !is_contained(otherStreams, *stream))
+    otherStreams.push_back(*stream);
 }
 
 void Binding::addRunTime(CallArgument argument) {

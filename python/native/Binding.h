@@ -34,6 +34,12 @@ public:
   Call call;
   /// The streams other than the launch's on which some argument's library is working.
   llvm::SmallVector<Stream, 1> otherStreams;
+  /// The arguments that are PyTorch tensors, by their places in the call.
+  llvm::SmallVector<std::pair<unsigned, py::object>, 12> tensors;
+  /// What must live until the kernel has ended.
+  std::vector<py::object> leases;
+  /// If set, receives each array, by its place in the call.
+  std::vector<std::pair<unsigned, Array>> *arrays = nullptr;
 
 private:
   void addValue(py::handle value, KernelArgument *shape);

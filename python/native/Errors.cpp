@@ -14,6 +14,17 @@ void raise(PyObject *type, const Twine &message) {
   throw py::error_already_set();
 }
 
+bool isInterrupted() {
+  py::gil_scoped_acquire gil;
+  try {
+    py::module_::import("despina._interrupts").attr("check")();
+    return false;
+  } catch (py::error_already_set &error) {
+    error.restore();
+    return true;
+  }
+}
+
 void raise(Error error) {
   // The first failure is the cause of any others.
   std::unique_ptr<ErrorInfoBase> cause;
@@ -21,7 +32,7 @@ void raise(Error error) {
     if (!cause)
       cause = std::move(failure);
   });
-  if (PyErr_Occurred()) // Ctrl-C stopped the simulator.
+  if (PyErr_Occurred()) // Ctrl-C stopped the compiler or the simulator.
     throw py::error_already_set();
   if (cause->isA<UsageError>())
     raise(PyExc_ValueError, cause->message());

@@ -40,6 +40,10 @@ inline py::object toPython(llvm::StringRef text) {
   return own(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
+/// Asked by a thread that waits for a compilation, without the GIL. If it is true, an exception
+/// such as KeyboardInterrupt is pending.
+bool isInterrupted();
+
 /// Runs `work` while other Python threads go on.
 template <typename Work>
 auto withoutGil(Work work) {

@@ -3,10 +3,12 @@
 #include "frontend/Frontend.h"
 #include "jit/Kernel.h"
 #include "python/native/Binding.h"
+#include "python/native/Torch.h"
 #include "runtime/cuda/Gpu.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <pybind11/stl.h>
 
@@ -18,18 +20,32 @@ namespace {
 /// Called after each launch, if set.
 py::handle observer;
 
+/// While the autotuner tries a configuration on this thread: each range of bytes [begin, end) that
+/// it has copied, with the copy's address. PyTorch is not told of writes that will be undone.
+using Copies = std::vector<std::array<uint64_t, 3>>;
+thread_local const Copies *trial = nullptr;
+
+void redirect(Call &call, const Copies &copies) {
+  for (CallArgument &argument : call.arguments)
+    for (auto [begin, end, copy] : copies)
+      if (argument.hasExtent() && begin <= argument.begin && argument.end <= end)
+        for (uint64_t *address : {&argument.bits, &argument.begin, &argument.end})
+          *address += copy - begin;
+}
+
 /// A fraction of a second on the simulator.
 constexpr uint64_t sampledInstructions = 500'000;
 
 // clang-format off
-enum class Option : uint8_t { NumWarps, NumStages, MaxRegisters, FpFusion, Debug, Cooperative, Ignored };
+enum class Option : uint8_t { NumWarps, NumStages, MaxRegisters, FpFusion, Debug, Cooperative, Dependent, Ignored };
 
 constexpr std::pair<const char *, Option> optionNames[] = {
     {"num_warps", Option::NumWarps}, {"num_stages", Option::NumStages},
     {"maxnreg", Option::MaxRegisters}, {"enable_fp_fusion", Option::FpFusion},
     {"debug", Option::Debug}, {"launch_cooperative_grid", Option::Cooperative},
+    {"launch_pdl", Option::Dependent},
     // Triton's tuning options that change no result, and that this compiler decides for itself.
-    {"num_ctas", Option::Ignored}, {"launch_pdl", Option::Ignored},
+    {"num_ctas", Option::Ignored},
     {"enable_reflect_ftz", Option::Ignored}, {"sanitize_overflow", Option::Ignored},
     {"extern_libs", Option::Ignored}, {"ptx_options", Option::Ignored},
     {"ptx_version", Option::Ignored}, {"max_num_imprecise_acc_default", Option::Ignored},
@@ -77,6 +93,8 @@ public:
   py::object launch(const Invocation &invocation) {
     Binding binding(name, constants);
     Values values = bind(invocation, binding);
+    if (trial)
+      redirect(binding.call, *trial);
     std::shared_ptr<const CompiledKernel> code = select(values, binding.call);
     py::object compiled = wrap(code);
     py::object counters = py::none();
@@ -84,6 +102,7 @@ public:
       counters = simulate(*code, binding.call);
     else
       check(withoutGil([&] { return runOnGpu(*code, binding); }));
+    finish(*code, binding);
     if (observer)
       observer(owner, compiled, binding.call.grid, byName(values), counters);
     return compiled;
@@ -111,15 +130,17 @@ public:
     return wrap(select(values, binding.call));
   }
 
-  /// The device, the stream, and the bytes that each run-time argument may reach.
+  /// The device, the streams (the launch's first), and each array by its place among the run-time
+  /// arguments.
   py::object locate(const Invocation &invocation) {
+    std::vector<std::pair<unsigned, Array>> arrays;
     Binding binding(name, constants);
+    binding.arrays = &arrays;
     bind(invocation, binding);
-    py::list extents;
-    for (const CallArgument &argument : binding.call.arguments)
-      extents.append(extentOf(argument));
-    return py::make_tuple(binding.call.gpu, reinterpret_cast<uintptr_t>(binding.call.stream),
-                          extents);
+    std::vector streams = {reinterpret_cast<uintptr_t>(binding.call.stream)};
+    for (Stream other : binding.otherStreams)
+      streams.push_back(reinterpret_cast<uintptr_t>(other));
+    return py::make_tuple(binding.call.gpu, streams, py::dict(py::cast(std::move(arrays))));
   }
 
   void forget() {
@@ -141,6 +162,7 @@ private:
   std::shared_ptr<const CompiledKernel> select(const Values &values, const Call &call);
   py::object wrap(const std::shared_ptr<const CompiledKernel> &code);
   static Error runOnGpu(const CompiledKernel &code, const Binding &binding);
+  static void finish(const CompiledKernel &code, const Binding &binding);
   static py::object simulate(const CompiledKernel &code, const Call &call);
 
   py::object owner; ///< The JITFunction.
@@ -190,6 +212,9 @@ void Launcher::setOption(Option option, py::handle keyword, py::handle value,
     break;
   case Option::Cooperative:
     chosen.cooperative = flag();
+    break;
+  case Option::Dependent:
+    chosen.dependent = flag();
     break;
   case Option::Ignored:
     break;
@@ -288,7 +313,8 @@ std::shared_ptr<const CompiledKernel> Launcher::select(const Values &values, con
   for (auto [value, parameter, shape] : zip(values, parameters, shapes))
     described.add(parameter, value, &shape);
   PythonSource source(&host, host.encode(owner).handle);
-  auto code = withoutGil([&] { return kernel.compile(call, std::move(shapes), source); });
+  auto code =
+      withoutGil([&] { return kernel.compile(call, std::move(shapes), source, isInterrupted); });
   host.rethrowInterruption();
   return unwrap(std::move(code));
 }
@@ -311,6 +337,20 @@ Error Launcher::runOnGpu(const CompiledKernel &code, const Binding &binding) {
     if (Error error = gpu.waitFor(other, binding.call.stream))
       return error;
   return Error::success();
+}
+
+/// Settles with the arguments' owners, once a launch is under way.
+void Launcher::finish(const CompiledKernel &code, const Binding &binding) {
+  const Call &call = binding.call;
+  if (call.programs() == 0)
+    return;
+  for (const auto &[place, tensor] : binding.tensors)
+    if (code.artifact.info.arguments[place].isTarget && !trial)
+      Torch::noteWrite(tensor);
+  if (!binding.leases.empty() && call.gpu != Call::simulator)
+    py::module_::import("despina._arguments")
+        .attr("keep_while_busy")(call.gpu, reinterpret_cast<uintptr_t>(call.stream),
+                                 binding.leases);
 }
 
 py::object Launcher::simulate(const CompiledKernel &code, const Call &call) {
@@ -395,6 +435,10 @@ void defineLauncher(py::module_ &module) {
   defineFastMethod<&Launcher::compileOnly>(type, "compile");
   defineFastMethod<&Launcher::locate>(type, "locate");
 
+  module.def("run_trial", [](const Copies &copies, const py::function &launch) {
+    SaveAndRestore during(trial, &copies);
+    launch();
+  });
   module.def("set_observer", [](py::object next) {
     std::exchange(observer, next.is_none() ? py::handle() : next.release()).dec_ref();
   });

@@ -38,12 +38,14 @@ void defineArray(py::module_ &module) {
                     return readArray(object, array) ? std::optional(array) : std::nullopt;
                   })
       .def_static("from_capsule", readDLPackCapsule)
+      .def("copy", [](const Array &array) { return array; })
       .def("set_extent",
            [](Array &array, const std::vector<int64_t> &shape,
-              const std::optional<std::vector<int64_t>> &strides, int64_t strideBytes) {
+              const std::optional<std::vector<int64_t>> &strides, int64_t strideBytes,
+              int64_t elementBytes) {
              if (strides && strides->size() != shape.size())
                raise(PyExc_TypeError, "its shape and its strides differ in length");
-             array.setExtent(shape, strides ? strides->data() : nullptr, strideBytes);
+             array.setExtent(shape, strides ? strides->data() : nullptr, strideBytes, elementBytes);
            })
       .def("set_stream", [](Array &array, uintptr_t stream) { array.stream = toStream(stream); })
       .def_property(
@@ -53,7 +55,17 @@ void defineArray(py::module_ &module) {
           [](Array &array, bool value) { array.pointer.isReadOnly = value; })
       .def_property_readonly("element_bytes",
                              [](const Array &a) { return bytesOf(a.pointer.type); })
-      .def_property_readonly("extent", [](const Array &array) { return extentOf(array.pointer); })
+      .def_property_readonly("extent",
+                             [](const Array &array) {
+                               const CallArgument &pointer = array.pointer;
+                               return pointer.hasExtent()
+                                          ? std::optional(std::pair(pointer.begin, pointer.end))
+                                          : std::nullopt;
+                             })
+      .def_readonly("has_gaps", &Array::hasGaps)
+      .def_property(
+          "tensor", [](const Array &array) { return array.tensor ? array.tensor : py::none(); },
+          [](Array &array, py::object tensor) { array.tensor = std::move(tensor); })
       .def_property_readonly("address", [](const Array &array) { return array.pointer.bits; })
       .def_readonly("device", &Array::device);
 }
@@ -64,7 +76,7 @@ py::dict describe(const CompiledKernel &code) {
   const KernelResources &resources = code.loaded->resources();
   py::list written;
   for (const ArgumentInfo &argument : info.arguments)
-    written.append(argument.isWritten);
+    written.append(argument.isTarget);
   using namespace py::literals;
   return py::dict("name"_a = toPython(info.sourceName), "entry"_a = info.entry,
                   "hash"_a = code.cacheKey, "from_disk"_a = code.wasCached,
@@ -76,18 +88,23 @@ py::dict describe(const CompiledKernel &code) {
                   "persistent"_a = info.gridMode == GridMode::Persistent,
                   "registers"_a = resources.registers, "spill_bytes"_a = resources.spillBytes,
                   "blocks_per_multiprocessor"_a = resources.blocksPerMultiprocessor,
-                  "written"_a = py::tuple(written));
+                  "written"_a = py::tuple(written), "writes_elsewhere"_a = info.hasOtherTargets);
 }
 
 /// Compiles the kernel again, keeping what a launch throws away.
 py::tuple recoverStages(const CompiledKernel &code) {
-  Stages stages;
-  check(withoutGil([&]() -> Error {
-    PythonSource source;
-    Compilation compilation(source, /*verify=*/false);
-    if (Error error = compilation.resume(code.program))
+  auto lower = [program = code.program](Compilation &compilation) -> Expected<Stages> {
+    Stages stages;
+    if (Error error = compilation.resume(program))
       return error;
-    return compilation.lower(&stages).takeError();
+    if (Error error = compilation.lower(&stages).takeError())
+      return error;
+    return stages;
+  };
+  Stages stages = unwrap(withoutGil([&] {
+    ForkBarrier barrier;
+    PythonSource source;
+    return BackgroundCompilation(source, /*verify=*/false).run<Stages>(lower, isInterrupted);
   }));
   return py::make_tuple(toPython(stages.scheduled), toPython(stages.llvm),
                         toPython(stages.remarks));
@@ -178,6 +195,21 @@ void defineGpu(py::module_ &module) {
       });
 }
 
+void registerForkHandlers() {
+  using namespace py::literals;
+  // A compilation that is in progress may need the GIL to end.
+  auto pause = [] {
+    withoutGil([] {
+      pauseCompilations();
+      return true;
+    });
+  };
+  py::module_::import("os").attr("register_at_fork")(
+      "before"_a = py::cpp_function(pause),
+      "after_in_parent"_a = py::cpp_function([] { resumeCompilations(/*isChild=*/false); }),
+      "after_in_child"_a = py::cpp_function([] { resumeCompilations(/*isChild=*/true); }));
+}
+
 void defineCache(py::module_ &module) {
   module.def("cache_directory", [] { return toPython(unwrap(Settings::read()).cache.directory); });
   module.def("cache_read", [](const std::string &description) {
@@ -199,4 +231,5 @@ PYBIND11_MODULE(_native, module) {
   despina::defineCache(module);
   despina::defineLauncher(module);
   despina::defineAheadOfTime(module);
+  despina::registerForkHandlers();
 }

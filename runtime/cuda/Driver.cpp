@@ -37,6 +37,8 @@ StringRef adviceFor(CUresult status) {
            "container";
   case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
     return "lower num_warps, or set maxnreg";
+  case CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE:
+    return "launch fewer programs";
   case CUDA_ERROR_ASSERT:
   case CUDA_ERROR_HARDWARE_STACK_ERROR:
   case CUDA_ERROR_ILLEGAL_ADDRESS:

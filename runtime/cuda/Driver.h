@@ -33,6 +33,7 @@ namespace despina {
   X(cuGetErrorString, "cuGetErrorString")                                                          \
   X(cuInit, "cuInit")                                                                              \
   X(cuLaunchKernel, "cuLaunchKernel")                                                              \
+  X(cuLaunchKernelEx, "cuLaunchKernelEx")                                                          \
   X(cuMemAlloc, "cuMemAlloc_v2")                                                                   \
   X(cuMemAllocFromPoolAsync, "cuMemAllocFromPoolAsync")                                            \
   X(cuMemFree, "cuMemFree_v2")                                                                     \

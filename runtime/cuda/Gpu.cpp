@@ -88,6 +88,8 @@ public:
 
   Error launch(const Launch &launch) const override {
     return gpu.run(Twine("launch ") + name, [&] {
+      if (launch.cooperative || launch.dependent)
+        return launchWithAttributes(launch);
       return gpu.driver.cuLaunchKernel(function, launch.blocks[0], launch.blocks[1],
                                        launch.blocks[2], threads, 1, 1, sharedBytes,
                                        toDriver(launch.stream), launch.parameters, nullptr);
@@ -95,6 +97,22 @@ public:
   }
 
 private:
+  CUresult launchWithAttributes(const Launch &launch) const {
+    CUlaunchAttribute attribute = {};
+    // Starting early is only a wish, and a grid that needs the whole GPU could not.
+    if (launch.cooperative) {
+      attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+      attribute.value.cooperative = 1;
+    } else {
+      attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attribute.value.programmaticStreamSerializationAllowed = 1;
+    }
+    auto [x, y, z] = launch.blocks;
+    CUlaunchConfig config = {x,          y, z, threads, 1, 1, sharedBytes, toDriver(launch.stream),
+                             &attribute, 1};
+    return gpu.driver.cuLaunchKernelEx(&config, function, launch.parameters, nullptr);
+  }
+
   const Gpu &gpu;
   std::string name;
   unsigned threads;
@@ -335,6 +353,7 @@ Expected<CUevent> Gpu::recordEvent(Stream stream) {
 }
 
 Expected<float> Gpu::millisecondsBetween(CUevent start, CUevent stop) {
+  RelaxedCapture relaxed(driver); // Another thread may be capturing.
   float milliseconds = 0;
   Error error = run("time the GPU", [&] {
     DESPINA_TRY(driver.cuEventSynchronize(stop));

@@ -8,6 +8,7 @@
 //   mockFail(function, status)                                makes a function fail, or with 0 not
 //   mockCalls(function)                                       how often a function was called
 //   mockLastStream(), mockLastDevice()                        where the last launch went
+//   mockLastAttribute()                                       the last that a launch was given
 
 #include "runtime/sim/Simulator.h"
 #include "runtime/sim/ptx/Parser.h"
@@ -68,6 +69,7 @@ struct State {
   uint64_t microseconds = 0;
   CUstream lastStream = nullptr;
   int lastDevice = -1;
+  int lastAttribute = 0;
 };
 
 State &state = *new State;
@@ -140,6 +142,7 @@ void mockFail(const char *function, int status) { state.failures[function] = sta
 int mockCalls(const char *function) { return state.calls.lookup(function); }
 CUstream mockLastStream() { return state.lastStream; }
 int mockLastDevice() { return state.lastDevice; }
+int mockLastAttribute() { return std::exchange(state.lastAttribute, 0); }
 
 CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("MOCK_CUDA_INIT", 0)); }
 CUresult cuDriverGetVersion(int *out) { return give(out, setting("MOCK_CUDA_VERSION", 13000)); }
@@ -307,6 +310,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
   for (const LineCounters &line : counters)
     state.microseconds += line.instructions;
   return report(std::move(error), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **) {
+  ENTER(true);
+  for (const CUlaunchAttribute &attribute : llvm::ArrayRef(config->attrs, config->numAttrs))
+    state.lastAttribute = attribute.id;
+  return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ,
+                        config->blockDimX, 1, 1, config->sharedMemBytes, config->hStream,
+                        parameters, nullptr);
 }
 
 CUresult cuEventCreate(CUevent *out, unsigned) {

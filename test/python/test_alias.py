@@ -60,6 +60,24 @@ def test_a_library_runs_unchanged_and_in_tf32(python, is_installed):
     assert output.splitlines() == ["__main__ ['--flag', 'a b'] 4096 False", "4097", "triton.profiler"]
 
 
+def test_descendants_keep_the_alias_and_their_own_sitecustomize(python):
+    (python.folder / "site").mkdir()
+    python.write("site/sitecustomize.py", "mark = 'theirs'")
+    python.environment["PYTHONPATH"] += f":{python.folder / 'site'}"
+    script = """
+        import subprocess, sys
+        depth = int(sys.argv[1])
+        assert ("despina" in sys.modules) == (depth == 0)
+        import sitecustomize, triton, despina
+        despina.alias_triton()
+        print(triton.Config is despina.Config, sitecustomize.mark, len(sys.meta_path), flush=True)
+        if depth < 2:
+            subprocess.run([sys.executable, "main.py", str(depth + 1)], check=True)
+    """
+    lines = python.run("-m", "despina", "run", python.write("main.py", script), "0").splitlines()
+    assert lines == [lines[0]] * 3 and lines[0].startswith("True theirs")
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 def test_pytorch_keeps_the_real_triton(python):
     script = """

@@ -67,12 +67,26 @@ def test_warmup_compiles_each_with_its_own_descriptor():
         tl.store(out + tl.arange(0, BLOCK), source.load([0]))
 
     def set_block(named):
+        named["out"][:] = 1
+        named["source"].base.fill(1)
         named["source"].block_shape[0] = named["BLOCK"]
 
     tuned = despina.autotune(blocks(16, 32, 64, pre_hook=set_block), key=[])(kernel)
     x = np.zeros(64, np.float32)
-    compiled = tuned.warmup(despina.TensorDescriptor.from_tensor(x, [1]), x.copy(), grid=(1,))
-    assert len({each.hash for each in compiled}) == 3
+    source, out = despina.TensorDescriptor.from_tensor(x, [1]), x.copy()
+    assert len({each.hash for each in tuned.warmup(source, out, grid=(1,))}) == 3
+    assert source.block_shape == [1] and not x.any() and not out.any()
+
+
+@pytest.mark.parametrize("sizes", [(16,), (16, 32)])
+def test_only_a_launch_runs_a_hook(sizes):
+    calls = []
+    kernel = despina.autotune(blocks(*sizes, pre_hook=calls.append), key=[])(fill)
+    kernel.warmup(np.zeros(1, np.int32), 1)
+    kernel.explain(np.zeros(1, np.int32), 1)
+    assert not calls
+    run(kernel)
+    assert len(calls) == 1
 
 
 def test_a_library_may_fill_the_cache_itself():

@@ -57,6 +57,15 @@ def test_a_cubin_and_its_header(compile_file, tmp_path):
     compile_file("--emit", "cubin", "-o", "out", "--name", "twice")
     assert (tmp_path / "out.cubin").read_bytes().startswith(b"\x7fELF")
     assert "twice_launch(" in (tmp_path / "out.h").read_text()
+    compile_file("--emit", "cubin", "-o", "out", "--name", "again")
+    assert "again_launch(" in (tmp_path / "out.h").read_text()
+
+
+@pytest.mark.parametrize("name", ["out.h", "out.cubin"])
+def test_a_file_that_was_not_named_is_kept(compile_file, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert f"{name} was not written by this command" in compile_file("--emit", "cubin", "-o", "out", status=1)
+    assert [(path.name, path.read_text()) for path in tmp_path.glob("out.*")] == [(name, "mine")]
 
 
 @pytest.mark.parametrize(

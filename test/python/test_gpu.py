@@ -76,6 +76,39 @@ def test_a_cooperative_grid_must_fit():
         increment[(1_000_000,)](x, x, 50, launch_cooperative_grid=True)
 
 
+@pytest.mark.parametrize("option, attribute", [("launch_cooperative_grid", 2), ("launch_pdl", 6)])
+def test_the_driver_is_told_how_to_launch(mock, option, attribute):
+    x = on_gpu(NUMBERS)
+    for wanted in (False, True):
+        increment[(1,)](x, x, 50, **{option: wanted})
+        assert mock.mockLastAttribute() == wanted * attribute
+    np.testing.assert_array_equal(x.numpy(), NUMBERS + 2)
+
+
+def test_a_read_only_array_is_only_read():
+    frozen, out = on_gpu(NUMBERS), on_gpu(NUMBERS)
+    frozen.__cuda_array_interface__["data"] = frozen.__cuda_array_interface__["data"][0], True
+    increment[(1,)](frozen, out, 50)
+    with pytest.raises(ValueError, match="writes to 'out', which is a read-only array"):
+        increment[(1,)](out, frozen, 50)
+    np.testing.assert_array_equal(frozen.numpy(), NUMBERS)
+
+
+def test_reinterpreting_leaves_an_array_its_own_type():
+    x = despina.to_device(NUMBERS)
+    increment.warmup(despina.reinterpret(x, tl.float32), x, 50)
+    increment[(1,)](x, x, 50)
+    np.testing.assert_array_equal(x.numpy(), NUMBERS + 1)
+
+
+def test_a_bare_pointer_takes_the_current_stream(mock, monkeypatch):
+    monkeypatch.setattr("despina._arguments.current_stream", lambda gpu: 0x700 + gpu)
+    x = despina.to_device(NUMBERS, 1)
+    bare = types.SimpleNamespace(data_ptr=lambda: x.address, dtype=tl.int32)
+    increment[(1,)](bare, bare, 50)
+    assert mock.mockLastStream() == 0x701
+
+
 def test_a_kernel_from_the_disk_cache_runs(mock):
     x = on_gpu(NUMBERS)
     new_kernel()[(1,)](x, x, 49)
@@ -215,6 +248,61 @@ def test_tuning_with_no_device_memory_for_its_copies(mock):
     finally:
         mock.mockFail(b"cuMemAlloc_v2", 0)
     assert (x.numpy()[0], total.numpy()[0]) == (1, NUMBERS[:46].sum())
+
+
+def counter(pre_hook=None, **options):
+    """Adds one to the element that `where` and `offset` lead to, slowly or quickly."""
+    configs = [despina.Config({"ROUNDS": n}, num_warps=1, pre_hook=pre_hook) for n in (1000, 1)]
+
+    @despina.autotune(configs, [], cache_results=False, **options)
+    @despina.jit
+    def kernel(where: tl.pointer_type(tl.int32), offset, table, ROUNDS: tl.constexpr):
+        if table is not None:
+            where = tl.load(table).to(tl.pointer_type(tl.int32))
+        for _ in range(ROUNDS):
+            tl.atomic_add(where + offset, 0)
+        tl.atomic_add(where + offset, 1)
+
+    return kernel
+
+
+@pytest.mark.parametrize("route", ["address", "data_ptr", "table"])
+def test_what_cannot_be_restored_is_tuned_by_the_callers_own_launches(route):
+    x, kernel = despina.to_device(np.zeros(1, np.int32)), counter()
+    bare = types.SimpleNamespace(data_ptr=lambda: x.address, dtype=tl.int32)
+    table = despina.to_device(np.array([x.address])) if route == "table" else None
+    for count in range(1, 13):
+        assert kernel[(1,)](bare if route == "data_ptr" else x.address, 0, table).name == "kernel"
+        assert x.numpy()[0] == count
+    assert list(kernel.cache.values()) == [kernel.configs[1]]
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_the_gaps_in_a_view_get_only_what_one_launch_and_other_writers_put_there(offset):
+    whole = despina.to_device(np.zeros(8, np.int32))
+    interface = {**whole.__cuda_array_interface__, "shape": (2,), "strides": (28,)}
+    gap = types.SimpleNamespace(data_ptr=lambda: whole.address + 12, dtype=tl.int32)
+
+    def bench(call, quantiles):
+        call()
+        Gpu.get(0).copy(gap.data_ptr(), NUMBERS[9:].ctypes.data, 4, 0)
+        return [1.0]
+
+    counter(do_bench=bench)[(1,)](types.SimpleNamespace(__cuda_array_interface__=interface), offset, None)
+    assert whole.numpy().tolist() == [1 - offset, offset, 0, 9, 0, 0, 0, 0]
+
+
+def test_what_a_hook_does_in_trials_is_undone():
+    x, other = (despina.to_device(np.zeros(1, np.int32)) for _ in range(2))
+    configs = [
+        despina.Config({"N": 1}, num_warps=w, pre_hook=lambda a: increment[(1,)](a["x"], a["x"], 1))
+        for w in (1, 2)
+    ]
+    tuned = despina.autotune(
+        configs, [], cache_results=False, do_bench=lambda call, quantiles: call() or [1.0]
+    )
+    tuned(increment)[(1,)](x, other)
+    assert (x.numpy()[0], other.numpy()[0]) == (1, 2)
 
 
 def test_nothing_is_timed_during_a_capture(mock):

@@ -6,11 +6,8 @@ import enum
 import gc
 import mmap
 import pickle
-import signal
-import threading
 import types
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -129,6 +126,21 @@ def test_other_kinds_of_array():
     np.testing.assert_array_equal(out, 3 * x)
 
 
+def test_what_dlpack_exports_lives_through_the_launch_and_may_be_read_only():
+    class Exporter:
+        def __init__(self, make):
+            self.__dlpack__ = lambda **options: make().__dlpack__(**options)
+            self.__dlpack_device__ = lambda: (1, 0)
+
+    out = np.zeros(4, np.float32)
+    scale[(1,)](Exporter(lambda: np.ones(1 << 24, np.float32)), out, 4)
+    assert out.tolist() == [2] * 4
+    scale[(1,)](Exporter(lambda: FROZEN), out, 4)
+    assert not out.any()
+    with pytest.raises(ValueError, match="read-only"):
+        scale[(1,)](out, Exporter(lambda: FROZEN), 4)
+
+
 def test_a_reversed_view_reaches_backwards_and_no_further():
     @despina.jit
     def read(x, out, offset):
@@ -204,6 +216,7 @@ FROZEN = np.frombuffer(bytes(16), np.float32)
         (lambda: scale[(1.0,)](X, X, 4), TypeError, "must be one, two or three integers"),
         (lambda: scale[1, 1, 1, 1](X, X, 4), TypeError, "must be one, two or three integers"),
         (lambda: scale[2**20, 2**20](X, X, 4), ValueError, "has 1099511627776 programs"),
+        (lambda: put[(1,)](X, (X,) * 4095), ValueError, "4096 run-time arguments take 32768 bytes"),
         (lambda: scale(X, X, 4), RuntimeError, r"launch it as scale\[grid\]"),
     ],
 )
@@ -339,37 +352,6 @@ def test_changed_names_are_noticed(monkeypatch):
     assert kernel.warmup(X, None) is before
 
 
-def test_threads_compile_and_launch_at_once():
-    barrier = threading.Barrier(8)
-
-    def work(i):
-        barrier.wait()
-        return [stored(put_constant, 1000 + (i + j) % 4) for j in range(8)]
-
-    with ThreadPoolExecutor(8) as pool:
-        results = list(pool.map(work, range(8)))
-    assert results == [[1000 + (i + j) % 4 for j in range(8)] for i in range(8)]
-
-
-def test_ctrl_c_stops_a_kernel_that_never_ends():
-    @despina.jit
-    def forever(out):
-        i = 0
-        while tl.load(out + 1) == 0:
-            i += 1
-            tl.store(out, i)
-
-    out = np.zeros(2, np.int32)
-    forever.warmup(out)
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            forever[(1,)](out)
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
-
-
 def test_stages_and_metadata():
     compiled = scale.warmup(np.dtype("float32"), despina.MockTensor(tl.float32), 64, num_warps=2)
     assert list(compiled.asm)[:4] == ["tile", "scheduled", "llvm", "ptx"]
@@ -422,26 +404,3 @@ def test_kernels_are_copied_by_reference_and_collected():
 def test_host_arithmetic():
     assert [despina.next_power_of_2(n) for n in (0, 1, 2, 3, 1024, 1025)] == [0, 1, 2, 4, 1024, 2048]
     assert [despina.cdiv(n, 4) for n in (0, 1, 4, 5)] == [0, 1, 1, 2]
-
-
-def test_a_daemon_thread_may_be_launching_at_exit(python):
-    script = """
-        import threading
-        import numpy as np
-        import despina, despina.language as tl
-
-        @despina.jit
-        def kernel(out):
-            tl.store(out, 1)
-
-        def work():
-            while True:
-                kernel[(1,)](np.zeros(1))
-                launched.set()
-
-        launched = threading.Event()
-        threading.Thread(target=work, daemon=True).start()
-        launched.wait()
-        print("leaving")
-    """
-    assert python.run(python.write("main.py", script)) == "leaving\n"

@@ -43,6 +43,81 @@ def test_a_tensor_with_no_memory_is_refused():
         times(torch.zeros(4), torch.zeros(4))
 
 
+def test_a_tensor_whose_memory_does_not_hold_its_values_is_refused(device):
+    z = torch.full((4,), 3j, device=device.name)
+    with pytest.raises(TypeError, match="'x' of multiply .* negation is only a flag"):
+        multiply.warmup(z.conj().imag, z.real, z.real, 1)
+    with pytest.raises(TypeError, match="conjugation is only a flag"):
+        multiply.warmup(despina.reinterpret(z.conj(), tl.float32), z.real, z.real, 1)
+    for size, start in ((0, 0), (0, 32), (64, 0), (64, 32)):
+        whole = torch.zeros(64, device=device.name)
+        part = whole[start:]
+        whole.untyped_storage().resize_(size)
+        with pytest.raises(TypeError, match="'y' of multiply .* storage has been freed"):
+            multiply.warmup(z.real, part, z.real, 1)
+
+
+def test_any_dtype_can_be_reinterpreted():
+    z, out = torch.tensor([2 + 3j, 4j]), torch.zeros(4)
+    multiply[(1,)](despina.reinterpret(z, tl.float32), despina.reinterpret(z.numpy(), tl.float32), out, 4)
+    assert out.tolist() == [4, 9, 0, 16]
+
+
+def test_autograd_learns_of_writes_and_of_nothing_else(device):
+    @despina.jit
+    def kernel(read, plain, through_an_integer, inside, table):
+        tl.extra.cuda.gdc_wait()
+        value = tl.load(read)
+        tl.store(plain, value)
+        tl.store((through_an_integer.to(tl.int64) + 4).to(tl.pointer_type(tl.float32)), value)
+        tl.atomic_add(inside[0], value)
+        tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), value)
+
+    *tensors, hidden = (torch.zeros(2, device=device.name) for _ in range(5))
+    table = torch.tensor([hidden.data_ptr()], device=device.name)
+    arguments = tensors[0], despina.reinterpret(tensors[1], tl.float32), tensors[2], (tensors[3][1:],), table
+    assert kernel.warmup(*arguments).metadata.writes_elsewhere
+    kernel[(0,)](*arguments)
+    with despina.simulation(hidden):
+        kernel[(1,)](*arguments)
+    assert [tensor._version for tensor in (*tensors, table)] == [0, 1, 1, 1, 0]
+
+
+def test_a_write_to_a_saved_tensor_stops_the_backward_pass(device):
+    x = torch.ones(4, device=device.name, requires_grad=True)
+    y = x.exp()
+    multiply[(1,)](x, x, y, 4)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_an_inference_tensor_can_be_written(device):
+    with torch.inference_mode():
+        x = torch.full((4,), 2.0, device=device.name)
+        multiply[(1,)](x, x, x, 4)
+    multiply[(1,)](x, x, x, 4)
+    assert x.tolist() == [16] * 4
+
+
+def test_a_function_may_work_in_place_in_both_passes(device):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(2 * x)
+            multiply[(1,)](x, x, x, 4)
+            return x.view(4)
+
+        @staticmethod
+        def backward(ctx, grad):
+            (slope,) = ctx.saved_tensors
+            multiply[(1,)](slope, grad.contiguous(), slope, 4)
+            return slope.view(2, 2)
+
+    x = torch.arange(4.0, device=device.name, requires_grad=True)
+    Square.apply((x + 1).view(2, 2)).sum().backward()
+    assert x.grad.tolist() == [2, 4, 6, 8]
+
+
 def test_inside_an_autograd_function(device):
     class Square(torch.autograd.Function):
         @staticmethod

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import signal
 from pathlib import Path
 
 from .._native import Standalone
@@ -14,6 +15,7 @@ from .._ptxas import assemble
 from ..compiler import _render_remarks
 
 _TEXT_STAGES = ("tile", "scheduled", "llvm", "ptx")
+_HEADER_MARK = b"/* Written by `despina compile`."
 
 
 def _count(text: str) -> int:
@@ -44,7 +46,26 @@ def _write(path: Path, contents: bytes, source: Path) -> None:
     path.write_bytes(contents)
 
 
+def _check_replaceable(cubin: Path, header: Path, named: Path | None) -> None:
+    """A file whose name was not given may be replaced only if this command wrote it."""
+    is_ours = header.is_file() and header.read_bytes().startswith(_HEADER_MARK)
+    for path in (header, cubin):
+        if path.exists() and path != named and not is_ours:
+            raise ValueError(
+                f"{path} was not written by this command; remove it, or give another name with -o"
+            )
+
+
 def run(options: argparse.Namespace) -> int:
+    # Python would hold Ctrl-C back until the compiler had finished.
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        return _compile(options)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _compile(options: argparse.Namespace) -> int:
     kernel = Standalone(
         text=options.file.read_bytes(),
         path=os.fsencode(options.file),
@@ -59,6 +80,7 @@ def run(options: argparse.Namespace) -> int:
     )
     if options.emit == "cubin":
         stem = str(options.output or options.kernel or options.file.stem).removesuffix(".cubin")
+        _check_replaceable(Path(f"{stem}.cubin"), Path(f"{stem}.h"), options.output)
         cubins = [assemble(kernel.stage("ptx", variant), kernel.arch) for variant in range(kernel.variants)]
         header = kernel.header(options.name, cubins)
         _write(Path(f"{stem}.cubin"), cubins[0], options.file)

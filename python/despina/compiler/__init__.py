@@ -34,7 +34,8 @@ class Metadata(NamedTuple):
     registers: int  # Of a thread. The simulator allocates none.
     spill_bytes: int
     blocks_per_multiprocessor: int
-    written: tuple[bool, ...]  # For each run-time argument, whether the kernel may write through it.
+    written: tuple[bool, ...]  # For each run-time argument, whether the kernel writes through it.
+    writes_elsewhere: bool  # Whether it writes where no argument points, as through a table of pointers.
 
 
 class Remark(NamedTuple):

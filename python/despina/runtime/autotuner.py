@@ -3,73 +3,36 @@
 from __future__ import annotations
 
 import functools
-import threading
+import json
+import os
+import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .. import testing
+from .. import _native, testing
+from .._arguments import HOST, as_array
+from .._timing import Stopwatch
 from ..compiler import CompiledKernel
-from ..errors import AutotunerError
-from ._tuning import Tuning
+from ..errors import AutotunerError, DriverError
+from ..tools.tensor_descriptor import TensorDescriptor
+from ._config import Config
+from ._race import Race
+from ._rehearsal import CannotRestore, Rehearsal
+from ._tuning import ProcessLock, Timings, Trial, Tuning, timing
 from .jit import JITFunction, KernelInterface
 
 __all__ = ["Autotuner", "Config", "Heuristics", "autotune", "heuristics"]
 
+_SETTINGS_THAT_CHANGE_SPEED = ("DESPINA_ARCH", "DESPINA_DISABLE", "DESPINA_F32_DOT")
+
 _spell = functools.cache(str)
 
 
-class Config:
-    """Values for some of a kernel's parameters, with launch options.
-
-    `pre_hook` is called with the arguments by name before each launch that uses this configuration.
-    """
-
-    def __init__(
-        self,
-        kwargs: dict[str, Any],
-        num_warps: int | None = 4,
-        num_stages: int | None = 3,
-        num_ctas: int | None = 1,
-        maxnreg: int | None = None,
-        pre_hook: Callable[[dict[str, Any]], object] | None = None,
-        ir_override: None = None,
-    ) -> None:
-        if ir_override is not None:
-            raise ValueError("ir_override names a file of Triton's IR, which Despina cannot read")
-        self.kwargs = kwargs
-        self.num_warps = num_warps
-        self.num_stages = num_stages
-        self.num_ctas = num_ctas
-        self.maxnreg = maxnreg
-        self.ir_override = None
-        self.pre_hook = pre_hook
-
-    def all_kwargs(self) -> dict[str, Any]:
-        merged = {**self.kwargs}
-        if self.num_warps is not None:
-            merged["num_warps"] = self.num_warps
-        if self.num_ctas is not None:
-            merged["num_ctas"] = self.num_ctas
-        if self.num_stages is not None:
-            merged["num_stages"] = self.num_stages
-        if self.maxnreg is not None:
-            merged["maxnreg"] = self.maxnreg
-        return merged
-
-    def __str__(self) -> str:
-        return ", ".join(f"{name}: {value}" for name, value in self.all_kwargs().items())
-
-    def __repr__(self) -> str:
-        return f"Config({self})"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Config) and (self.all_kwargs(), self.pre_hook) == (
-            other.all_kwargs(),
-            other.pre_hook,
-        )
-
-    def __hash__(self) -> int:
-        return hash(frozenset(item for item in self.all_kwargs().items() if isinstance(item[1], int)))
+def _arrays_in(value: Any) -> list[_native.Array]:
+    if isinstance(value, (tuple, list)):
+        return [array for element in value for array in _arrays_in(element)]
+    return [] if value is None else [as_array(value.base if isinstance(value, TensorDescriptor) else value)]
 
 
 class _Wrapper(KernelInterface):
@@ -142,8 +105,6 @@ class Autotuner(_Wrapper):
         self.restore_value = list(restore_value or ())
         self.pre_hook = pre_hook
         self.post_hook = post_hook
-        self.user_defined_pre_hook = pre_hook is not None
-        self.user_defined_post_hook = post_hook is not None
         # Libraries that subclass Triton's autotuner read these.
         self.user_defined_pre_hook = pre_hook is not None
         self.user_defined_post_hook = post_hook is not None
@@ -162,7 +123,8 @@ class Autotuner(_Wrapper):
         self.configs_timings: dict[Config, list[float]] = {}  # The median, 20th and 80th centile, in ms.
         self.bench_time = 0.0  # The seconds that the last tuning took.
         self._untimed: set[tuple[Any, ...]] = set()  # Keys whose choice is good only for the simulator.
-        self._choosing = threading.RLock()
+        self._races: dict[tuple[Any, ...], Race[Config]] = {}  # That the caller's own launches run.
+        self._choosing = ProcessLock()
 
     def _complete(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         return super()._complete(args, self._settings(self.configs[0], kwargs))
@@ -183,6 +145,10 @@ class Autotuner(_Wrapper):
             )
         return kwargs | config.all_kwargs()
 
+    def _tuning(self, args: Sequence[Any], grid: Any, kwargs: dict[str, Any], *configs: Config) -> Tuning:
+        settings = {config: self._settings(config, kwargs) for config in configs or self._prune(args, kwargs)}
+        return Tuning(self.__name__, self.fn, args, grid, settings)
+
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         named = self._by_name(args, kwargs)
         if len(self.configs) == 1:
@@ -190,19 +156,157 @@ class Autotuner(_Wrapper):
         elif (known := self.cache.get(key := self._key(named))) and key not in self._untimed:
             config = known
         elif warmup:
-            config = Tuning(self, args, grid, kwargs).first_that_compiles()
+            config = self._tuning(args, grid, kwargs).first_that_compiles()
         else:
-            with self._choosing:
-                config = Tuning(self, args, grid, kwargs).choose(key)
+            with self._choosing():
+                launch = self._tune(key, args, grid, kwargs)
+            return launch()
+        if warmup:
+            return self._tuning(args, grid, kwargs, config).compiler(config)()
+        return self._pass_on(args, grid, False, self._adopt(config, named, kwargs))
+
+    def warmup(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> list[CompiledKernel]:
+        """Compiles every configuration, in parallel, and returns those that could be."""
+        return list(self._tuning(args, grid, kwargs).compile_all().values())
+
+    def _adopt(self, config: Config, named: dict[str, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Readies a real launch, and returns its keyword arguments."""
         self.best_config = config
         settings = self._settings(config, kwargs)
         if config.pre_hook:
             config.pre_hook({**named, **settings})
-        return self._pass_on(args, grid, warmup, settings)
+        return settings
 
-    def warmup(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> list[CompiledKernel]:
-        """Compiles every configuration, in parallel, and returns those that could be."""
-        return list(Tuning(self, args, grid, kwargs).compile_all().values())
+    def _tune(
+        self, key: tuple[Any, ...], args: Sequence[Any], grid: Any, kwargs: dict[str, Any]
+    ) -> Callable[[], Any]:
+        """Returns what is left to do of the caller's launch."""
+
+        def ready(config: Config) -> Callable[[], Any]:
+            settings = self._adopt(config, self._by_name(args, kwargs), kwargs)
+            return functools.partial(self._pass_on, args, grid, False, settings)
+
+        gpu, streams, arrays = self._kernel._launcher.locate((1,), *args, **self._complete(args, kwargs))
+        if key in self.cache and (gpu == HOST or key not in self._untimed):
+            return ready(self.cache[key])
+        tuning = self._tuning(args, grid, kwargs)
+        if gpu == HOST or len(tuning.settings) == 1:
+            self._settle(key, tuning.first_that_compiles(), gpu)
+        elif timings := self._remembered(key, tuning, gpu):
+            self._settle_on_fastest(key, timings, gpu)
+        elif _native.Gpu.get(gpu).is_capturing(streams[0]):
+            message = f"{self.__name__} cannot be tuned while a graph is captured; launch it once before"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            return ready(tuning.first_that_compiles())
+        else:
+            if key not in self._races:
+                began = time.perf_counter()
+                compiled = tuning.compile_all()
+                try:
+                    self._conclude(key, tuning, gpu, self._rehearse(tuning, compiled, gpu, streams, arrays))
+                except CannotRestore:
+                    self._races[key] = Race(compiled)
+                    self._reset(tuning.named(next(iter(compiled))), reset_only=True)
+                self.bench_time = time.perf_counter() - began
+            if key in self._races:
+                return self._launch_in_race(key, tuning, gpu, streams[0], ready)
+        self._reset(tuning.named(self.cache[key]), reset_only=True)
+        return ready(self.cache[key])
+
+    def _rehearse(
+        self,
+        tuning: Tuning,
+        compiled: dict[Config, CompiledKernel],
+        gpu: int,
+        streams: list[int],
+        arrays: dict[int, _native.Array],
+    ) -> Timings:
+        """Times the configurations in launches that are undone."""
+        facts = [kernel.metadata for kernel in compiled.values()]
+        places = {i for fact in facts for i, is_written in enumerate(fact.written) if is_written}
+        writes_elsewhere = any(fact.writes_elsewhere for fact in facts)
+        # Only the caller knows what lies behind a bare address or a table of them.
+        if not places <= arrays.keys() or (writes_elsewhere and not self.restore_value):
+            raise CannotRestore
+        written = [arrays[place] for place in places]
+        named = tuning.named(next(iter(compiled)))
+        exposed = _arrays_in([named.get(name) for name in self.restore_value + self.reset_to_zero])
+        if writes_elsewhere or self.pre_hook or self.post_hook or any(c.pre_hook for c in compiled):
+            exposed += arrays.values()
+        for other in streams[1:]:
+            _native.Gpu.get(gpu).synchronize(other)
+        with timing(), Rehearsal(gpu, streams[0], list(arrays.values()), written, exposed) as rehearsal:
+            trials = {c: Trial(tuning, c, rehearsal, self._reset, self.post_hook) for c in compiled}
+            if self.do_bench:
+                return tuning.time_with(self.do_bench, trials)
+            with Stopwatch(gpu, streams[0], hides_host=True) as stopwatch:
+                return tuning.race(stopwatch, trials)
+
+    def _launch_in_race(
+        self,
+        key: tuple[Any, ...],
+        tuning: Tuning,
+        gpu: int,
+        stream: int,
+        ready: Callable[[Config], Callable[[], Any]],
+    ) -> Callable[[], Any]:
+        """Where a trial could not be undone, each of the caller's launches times one configuration."""
+        race = self._races[key]
+        config = race.turn
+        if config not in tuning.settings:  # Pruning has looked at arguments that are not in the key.
+            return ready(tuning.first_that_compiles())
+        launch, results = ready(config), []
+        try:
+            stopwatch = Stopwatch(gpu, stream)
+        except DriverError:  # There is no memory with which to clear the cache.
+            return launch
+        with timing(), stopwatch:
+            race.record(config, stopwatch.time(lambda: results.append(launch()), 1))
+        if race.turn is None:
+            self._conclude(key, tuning, gpu, self._races.pop(key).timings())
+        return results.pop
+
+    def _question(self, key: tuple[Any, ...], tuning: Tuning, gpu: int) -> str:
+        """What the disk cache keeps timings under."""
+        settings = sorted(item for item in os.environ.items() if item[0] in _SETTINGS_THAT_CHANGE_SPEED)
+        device = _native.Gpu.get(gpu).name
+        return repr(("autotune 2", self._kernel.cache_key, key, list(tuning.settings), device, settings))
+
+    def _remembered(self, key: tuple[Any, ...], tuning: Tuning, gpu: int) -> Timings:
+        if not self.cache_results or key in self._races:
+            return {}
+        answer = json.loads(_native.cache_read(self._question(key, tuning, gpu)) or "[]")
+        return {config: times for config, times in zip(tuning.settings, answer, strict=False) if times}
+
+    def _conclude(self, key: tuple[Any, ...], tuning: Tuning, gpu: int, timings: Timings) -> None:
+        if self.cache_results:
+            answer = [timings.get(config) for config in tuning.settings]
+            _native.cache_write(self._question(key, tuning, gpu), json.dumps(answer))
+        self._settle_on_fastest(key, timings, gpu)
+
+    def _settle_on_fastest(self, key: tuple[Any, ...], timings: Timings, gpu: int) -> None:
+        self.configs_timings = timings
+        self._settle(key, min(timings, key=timings.__getitem__), gpu)
+
+    def _settle(self, key: tuple[Any, ...], best: Config, gpu: int) -> None:
+        if "1" in (os.environ.get(f"{name}_PRINT_AUTOTUNING") for name in ("DESPINA", "TRITON")):
+            print(f"despina: {self.__name__} with key {key} takes {best}")
+        # Other threads read these with no lock.
+        if gpu == HOST:
+            self._untimed.add(key)
+        self.cache[key] = best
+        if gpu != HOST:
+            self._untimed.discard(key)
+
+    def _reset(self, named: dict[str, Any], **reset_only: bool) -> None:
+        if self.pre_hook:
+            self.pre_hook(named, **reset_only)
+            return
+        for name in self.reset_to_zero:
+            if hasattr(array := named[name], "zero_"):
+                array.zero_()
+            elif array is not None:
+                array[...] = 0
 
     def _prune(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Config]:
         configs = self.configs

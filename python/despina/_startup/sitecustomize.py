@@ -1,0 +1,29 @@
+"""Gives the alias to each Python that a process with the alias starts.
+
+`alias_triton` puts this folder on PYTHONPATH, and Python runs this file as it starts. Despina itself
+is loaded only if the program imports Triton.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+
+def _start() -> None:
+    folder = os.path.dirname(os.path.abspath(__file__))
+    alias = importlib.util.spec_from_file_location("despina._alias", os.path.join(folder, "../_alias.py"))
+    if alias and alias.loader:
+        module = importlib.util.module_from_spec(alias)
+        alias.loader.exec_module(module)
+        module.alias_triton()
+
+    # This file hides any other of its name, such as a distribution's.
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+    hidden = importlib.machinery.PathFinder.find_spec(__name__)
+    if hidden and hidden.loader:
+        sys.modules[__name__] = importlib.util.module_from_spec(hidden)
+        hidden.loader.exec_module(sys.modules[__name__])
+
+
+_start()
