@@ -146,11 +146,10 @@ Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulatio
     if (argument.isReadOnly && known.isTarget)
       return make_error<UsageError>(info.sourceName + " writes to '" + known.name +
                                     "', which is a read-only array");
-  // Code for an older target has no instruction with which to wait.
   Launch launch{.blocks = physicalGrid(call),
                 .stream = call.stream,
                 .cooperative = call.options.cooperative,
-                .dependent = call.options.dependent && program.options.target.isHopper()};
+                .dependent = call.options.dependent && awaitsEarlierLaunch};
   // A sample is made of whole blocks, so each should run only one program.
   if (simulation.sample && info.gridMode == GridMode::Persistent)
     launch.blocks[0] = alignTo(call.programs(), info.clusterSize);

@@ -38,6 +38,9 @@ public:
 private:
   std::array<unsigned, 3> physicalGrid(const Call &call) const;
   llvm::Error simulate(const Call &call, Launch launch, SimulatorOptions simulation) const;
+
+  /// Only a kernel that does may start early. The wait may be in the user's own assembly.
+  const bool awaitsEarlierLaunch = llvm::StringRef(artifact.ptx).contains("griddepcontrol.wait");
 };
 
 } // namespace despina

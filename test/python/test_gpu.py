@@ -78,11 +78,18 @@ def test_a_cooperative_grid_must_fit():
 
 @pytest.mark.parametrize("option, attribute", [("launch_cooperative_grid", 2), ("launch_pdl", 6)])
 def test_the_driver_is_told_how_to_launch(mock, option, attribute):
+    @despina.jit
+    def patient(x):
+        tl.extra.cuda.gdc_wait()
+        increment(x, x, 50)
+
     x = on_gpu(NUMBERS)
+    increment[(1,)](x, x, 50, launch_pdl=True)
+    assert mock.mockLastAttribute() == 0
     for wanted in (False, True):
-        increment[(1,)](x, x, 50, **{option: wanted})
+        patient[(1,)](x, **{option: wanted})
         assert mock.mockLastAttribute() == wanted * attribute
-    np.testing.assert_array_equal(x.numpy(), NUMBERS + 2)
+    np.testing.assert_array_equal(x.numpy(), NUMBERS + 3)
 
 
 def test_a_read_only_array_is_only_read():
