@@ -1,6 +1,7 @@
 #include "codegen/Backend.h"
 
 #include "codegen/Libdevice.h"
+#include "codegen/PtxVersion.h"
 #include "runtime/KernelInfo.h"
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
@@ -144,29 +145,23 @@ public:
   }
 };
 
-uint64_t parameterBytes(const Function &entry) {
-  const DataLayout &layout = entry.getDataLayout();
-  uint64_t bytes = 0;
-  for (const Argument &parameter : entry.args()) {
-    Type *type = parameter.hasByValAttr() ? parameter.getParamByValType() : parameter.getType();
-    bytes = alignTo(bytes, parameter.getParamAlign().value_or(layout.getABITypeAlign(type))) +
-            layout.getTypeAllocSize(type);
-  }
-  return bytes;
+std::unique_ptr<TargetMachine> machineFor(const despina::Target &target, unsigned ptxVersion) {
+  Triple triple("nvptx64-nvidia-cuda");
+  // Products fuse with sums only where the IR allows it. Others get `.rn`, which binds ptxas too.
+  TargetOptions options;
+  options.AllowFPOpFusion = FPOpFusion::Standard;
+  return std::unique_ptr<TargetMachine>(nvptx(triple).createTargetMachine(
+      triple, target.name(), "+ptx" + utostr(ptxVersion), options, {}));
 }
 
 } // namespace
 
 despina::Backend::Backend(const Target &target)
-    : target(target), context(std::make_unique<LLVMContext>()) {
-  Triple triple("nvptx64-nvidia-cuda");
-  // Products fuse with sums only where the IR allows it. Others get `.rn`, which binds ptxas too.
-  TargetOptions options;
-  options.AllowFPOpFusion = FPOpFusion::Standard;
-  machine.reset(nvptx(triple).createTargetMachine(triple, target.name(), "+ptx84", options, {}));
+    : target(target), context(std::make_unique<LLVMContext>()),
+      machine(machineFor(target, kOldestPtxVersion)) {
   context->setDiagnosticHandlerCallBack(onDiagnostic, &errors);
   llvmModule = std::make_unique<Module>("kernel", *context);
-  llvmModule->setTargetTriple(triple);
+  llvmModule->setTargetTriple(machine->getTargetTriple());
   llvmModule->setDataLayout(machine->createDataLayout());
 }
 
@@ -199,6 +194,8 @@ Expected<std::string> despina::Backend::compile(Function &entry, std::string *op
   if (Error error = linkLibdevice(*llvmModule, target))
     return error;
   optimize(entry);
+  if (unsigned version = leastPtxVersion(entry, target.capability); version > kOldestPtxVersion)
+    machine = machineFor(target, version);
   if (optimized)
     raw_string_ostream(*optimized) << *llvmModule;
 

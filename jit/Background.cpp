@@ -1,7 +1,5 @@
 #include "jit/Background.h"
 
-#include "llvm/Support/thread.h"
-
 #include <condition_variable>
 
 using namespace llvm;
@@ -93,17 +91,18 @@ BackgroundCompilation::~BackgroundCompilation() {
 
 Compilation &BackgroundCompilation::compilation() const { return shared->compilation; }
 
-void BackgroundCompilation::start(unique_function<void(Compilation &)> work) {
+llvm::thread BackgroundCompilation::start(unique_function<void(Compilation &)> work) {
   {
     std::scoped_lock lock(activity->mutex);
     ++activity->busyThreads;
   }
-  llvm::thread(std::optional(kStackBytes), [shared = shared, work = std::move(work)]() mutable {
-    work(shared->compilation);
-    work = nullptr;
-    shared.reset();
-    activity->leave();
-  }).detach();
+  return llvm::thread(std::optional(kStackBytes),
+                      [shared = shared, work = std::move(work)]() mutable {
+                        work(shared->compilation);
+                        work = nullptr;
+                        shared.reset();
+                        activity->leave();
+                      });
 }
 
 } // namespace despina

@@ -5,6 +5,8 @@
 
 #include "jit/Compiler.h"
 
+#include "llvm/Support/thread.h"
+
 #include <chrono>
 #include <future>
 
@@ -41,10 +43,13 @@ public:
       return work(compilation());
     std::packaged_task<llvm::Expected<T>(Compilation &)> task(std::move(work));
     std::future<llvm::Expected<T>> result = task.get_future();
-    start(std::move(task));
+    llvm::thread worker = start(std::move(task));
     while (result.wait_for(kInterruptCheckPeriod) != std::future_status::ready)
-      if (isInterrupted())
+      if (isInterrupted()) {
+        worker.detach();
         return makeInterruption();
+      }
+    worker.join();
     return result.get();
   }
 
@@ -52,7 +57,7 @@ private:
   struct Shared;
 
   Compilation &compilation() const;
-  void start(llvm::unique_function<void(Compilation &)> work);
+  llvm::thread start(llvm::unique_function<void(Compilation &)> work);
 
   std::shared_ptr<Shared> shared;
 };

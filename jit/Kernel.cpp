@@ -17,6 +17,13 @@ using Key = SmallString<512>;
 void buildKey(const Call &call, Key &key) {
   appendSpecialization(call, key);
   Settings::appendTo(key);
+  // Code is loaded into one context. If there is none to be had, `compile` says why.
+  if (call.gpu != Call::simulator) {
+    Expected<Gpu &> gpu = Gpu::get(call.gpu);
+    uintptr_t context = gpu ? reinterpret_cast<uintptr_t>(&*gpu) : 0;
+    consumeError(gpu.takeError());
+    key.append(StringRef(reinterpret_cast<const char *>(&context), sizeof context));
+  }
 }
 
 /// Where a call runs, and what is compiled for it.

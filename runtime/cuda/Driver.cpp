@@ -3,7 +3,7 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
+#include <pthread.h>
 
 using namespace llvm;
 
@@ -31,7 +31,8 @@ StringRef adviceFor(CUresult status) {
     return "free some device memory; torch.cuda.empty_cache() returns what PyTorch holds in "
            "reserve";
   case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-    return "the driver is too old for this kernel; update it";
+    return "the driver is too old for an instruction that this kernel needs, such as an fp8 "
+           "product; update it";
   case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
     return "libnvidia-ptxjitcompiler.so is part of the driver; install it, or mount it in the "
            "container";
@@ -85,6 +86,8 @@ Error Driver::open() {
   missing = (name) ? missing : (symbol);
   DESPINA_DRIVER_FUNCTIONS(DESPINA_RESOLVE)
 #undef DESPINA_RESOLVE
+  cuCtxGetDevResource =
+      reinterpret_cast<decltype(cuCtxGetDevResource)>(dlsym(library, "cuCtxGetDevResource"));
 
   if (cuDriverGetVersion && cuDriverGetVersion(&version) == CUDA_SUCCESS && version < oldestVersion)
     return make_error<DriverError>(
@@ -101,15 +104,16 @@ Error Driver::open() {
 
 Expected<const Driver &> Driver::get() {
   static Driver driver;
-  static const pid_t owner = getpid();
+  static bool isForked = false;
   static const DriverError outcome = [] {
+    pthread_atfork(nullptr, nullptr, [] { isForked = true; });
     DriverError result(CUDA_SUCCESS, "");
     handleAllErrors(driver.open(), [&](const DriverError &error) { result = error; });
     return result;
   }();
   if (outcome.status != CUDA_SUCCESS)
     return make_error<DriverError>(outcome);
-  if (getpid() != owner)
+  if (isForked)
     return make_error<DriverError>(CUDA_ERROR_NOT_INITIALIZED, forkAdvice);
   return driver;
 }

@@ -14,6 +14,7 @@ namespace despina {
 #define DESPINA_DRIVER_FUNCTIONS(X)                                                                \
   X(cuCtxGetCurrent, "cuCtxGetCurrent")                                                            \
   X(cuCtxGetDevice, "cuCtxGetDevice")                                                              \
+  X(cuCtxGetId, "cuCtxGetId")                                                                      \
   X(cuCtxPopCurrent, "cuCtxPopCurrent_v2")                                                         \
   X(cuCtxPushCurrent, "cuCtxPushCurrent_v2")                                                       \
   X(cuDeviceGet, "cuDeviceGet")                                                                    \
@@ -82,6 +83,8 @@ struct Driver {
 #define DESPINA_DECLARE(name, symbol) decltype(&::name) name = nullptr;
   DESPINA_DRIVER_FUNCTIONS(DESPINA_DECLARE)
 #undef DESPINA_DECLARE
+  /// Null before CUDA 12.4, which brought contexts that have only part of a GPU.
+  decltype(&::cuCtxGetDevResource) cuCtxGetDevResource = nullptr;
 
 private:
   llvm::Error open();

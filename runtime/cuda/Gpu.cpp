@@ -30,6 +30,17 @@ private:
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
+/// A context's address may be used again once it is destroyed, but not its number.
+using ContextName = std::pair<CUcontext, unsigned long long>;
+
+/// Null if the thread has none that is alive.
+ContextName currentContext(const Driver &driver) {
+  ContextName name;
+  bool isAlive = driver.cuCtxGetCurrent(&name.first) == CUDA_SUCCESS && name.first &&
+                 driver.cuCtxGetId(name.first, &name.second) == CUDA_SUCCESS;
+  return isAlive ? name : ContextName();
+}
+
 CUstream toDriver(Stream stream) { return static_cast<CUstream>(stream); }
 
 } // namespace
@@ -174,46 +185,83 @@ Expected<std::optional<int>> Gpu::ownerOf(uint64_t address) {
 }
 
 Expected<Gpu &> Gpu::get(int ordinal) {
+  // Each launch asks, and a thread seldom changes its context or its GPU.
+  thread_local struct {
+    Gpu *gpu = nullptr;
+    int ordinal = 0;
+    ContextName current;
+  } last;
   Expected<const Driver &> driver = Driver::get();
   if (!driver)
     return driver.takeError();
+  if (last.gpu && last.ordinal == ordinal && currentContext(*driver) == last.current)
+    return *last.gpu;
+  Expected<Gpu &> gpu = find(*driver, ordinal);
+  if (gpu)
+    last = {&*gpu, ordinal, currentContext(*driver)};
+  return gpu;
+}
+
+Expected<Gpu &> Gpu::find(const Driver &driver, int ordinal) {
+  ContextName chosen = currentContext(driver);
+  auto choose = [&] {
+    CUdevice device = 0, current = 0;
+    DESPINA_TRY(driver.cuDeviceGet(&device, ordinal));
+    if (chosen.first && driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device)
+      return CUDA_SUCCESS;
+    // It is never released, so to retain it again changes nothing.
+    DESPINA_TRY(driver.cuDevicePrimaryCtxRetain(&chosen.first, device));
+    return driver.cuCtxGetId(chosen.first, &chosen.second);
+  };
+  if (Error error = driver.check(choose(), "open GPU " + Twine(ordinal)))
+    return error;
+
   static std::mutex mutex;
   // Never destroyed: other threads may still be launching while the process exits.
-  static auto &opened = *new std::map<int, std::unique_ptr<Gpu>>;
+  static auto &opened = *new std::map<ContextName, std::unique_ptr<Gpu>>;
   std::scoped_lock lock(mutex);
-  std::unique_ptr<Gpu> &known = opened[ordinal];
+  std::unique_ptr<Gpu> &known = opened[chosen];
   if (!known) {
-    std::unique_ptr<Gpu> gpu(new Gpu(*driver));
-    if (Error error = gpu->open(ordinal))
+    std::unique_ptr<Gpu> gpu(new Gpu(driver));
+    if (Error error = gpu->open(ordinal, chosen.first))
       return error;
     known = std::move(gpu);
   }
   return *known;
 }
 
-Error Gpu::open(int ordinal) {
+Error Gpu::open(int ordinal, CUcontext chosen) {
+  context = chosen;
   if (Error error = nameOf(ordinal).moveInto(description.name))
     return error;
-  int major = 0, minor = 0, multiprocessors = 0, sharedBytes = 0;
+  int major = 0, minor = 0, multiprocessors = 0, sharedBytes = 0, pools = 0;
   auto calls = [&] {
     DESPINA_TRY(driver.cuDeviceGet(&device, ordinal));
     for (auto [value, which] :
          {std::pair(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
           std::pair(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           std::pair(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-          std::pair(&sharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)})
+          std::pair(&sharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+          std::pair(&pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)})
       DESPINA_TRY(driver.cuDeviceGetAttribute(value, which, device));
-    return driver.cuDevicePrimaryCtxRetain(&context, device);
+    return CUDA_SUCCESS;
   };
   if (Error error = driver.check(calls(), "open GPU " + Twine(ordinal)))
     return error;
   description.computeCapability = major * 10 + minor;
   description.multiprocessors = multiprocessors;
   description.sharedBytesPerBlock = sharedBytes;
+  hasPools = pools;
+  if (CUdevResource share = {};
+      driver.cuCtxGetDevResource &&
+      driver.cuCtxGetDevResource(context, &share, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS)
+    description.multiprocessors = share.sm.smCount;
   return Error::success();
 }
 
 Expected<int> Gpu::attribute(CUdevice_attribute which) const {
+  if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    return static_cast<int>(description.multiprocessors);
   int value = 0;
   if (Error error =
           driver.check(driver.cuDeviceGetAttribute(&value, which, device), "describe the GPU"))
@@ -270,6 +318,8 @@ Error Gpu::encodeTensorMap(const TensorMapShape &shape, TensorMap &map) {
 }
 
 Expected<uint64_t> Gpu::allocateScratch(uint64_t bytes, Stream stream) {
+  if (!hasPools) // As on some virtual GPUs.
+    return allocate(bytes);
   CUdeviceptr address = 0;
   Error error = run("allocate " + Twine(bytes) + " bytes of scratch memory", [&] {
     if (std::scoped_lock lock(poolMutex); !scratchPool) {
@@ -292,6 +342,10 @@ Expected<uint64_t> Gpu::allocateScratch(uint64_t bytes, Stream stream) {
 }
 
 Error Gpu::releaseScratch(uint64_t address, Stream stream) {
+  if (!hasPools) {
+    Error finished = synchronize(stream);
+    return joinErrors(std::move(finished), release(address));
+  }
   return run("release scratch memory",
              [&] { return driver.cuMemFreeAsync(address, toDriver(stream)); });
 }

@@ -1,5 +1,7 @@
-// A GPU, used through its primary context: the one that PyTorch, CuPy, JAX and the CUDA runtime
-// share. Each method makes that context current for as long as it runs.
+// A GPU, as one context sees it. That is the thread's current context if it is on the GPU, and may
+// be a green one, with only some multiprocessors. Otherwise it is the primary context, which
+// PyTorch, CuPy, JAX and the CUDA runtime share. Each method makes it current for as long as it
+// runs.
 
 #pragma once
 
@@ -13,7 +15,7 @@ namespace despina {
 
 class Gpu final : public Device {
 public:
-  /// GPUs are numbered as in CUDA, and live until the process ends.
+  /// GPUs are numbered as in CUDA. The result lives until the process ends.
   static llvm::Expected<Gpu &> get(int ordinal);
   static llvm::Expected<int> count();
   /// Unlike `get`, this makes no context, and so takes none of the GPU's memory.
@@ -54,7 +56,8 @@ private:
   class Function;
 
   explicit Gpu(const Driver &driver) : driver(driver) {}
-  llvm::Error open(int ordinal);
+  static llvm::Expected<Gpu &> find(const Driver &driver, int ordinal);
+  llvm::Error open(int ordinal, CUcontext chosen);
 
   /// Runs `calls`, which returns a CUresult, with the context current.
   template <typename Calls>
@@ -64,6 +67,7 @@ private:
   CUdevice device = 0;
   CUcontext context = nullptr;
   DeviceProperties description;
+  bool hasPools = false;
   std::mutex poolMutex;
   CUmemoryPool scratchPool = nullptr;
 };

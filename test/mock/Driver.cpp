@@ -5,6 +5,8 @@
 // the real driver, most calls fail unless a context is current.
 //
 //   MOCK_CUDA_VERSION, MOCK_CUDA_CAPABILITY, MOCK_CUDA_INIT   what it says of itself
+//   MOCK_CUDA_POOLS                                           0 for a GPU with no memory pools
+//   mockSmallContext()                                        one with a single multiprocessor
 //   mockFail(function, status)                                makes a function fail, or with 0 not
 //   mockCalls(function)                                       how often a function was called
 //   mockLastStream(), mockLastDevice()                        where the last launch went
@@ -27,6 +29,7 @@ using namespace despina;
 
 struct CUctx_st {
   int device;
+  unsigned multiprocessors = 3;
 };
 struct CUevent_st {
   uint64_t microseconds = 0;
@@ -37,14 +40,13 @@ struct CUmod_st {
 struct CUfunc_st {
   std::string ptx;
   KernelInfo info;
-  int device = 0;
+  CUcontext context = nullptr;
   std::unique_ptr<LoadedKernel> loaded;
 };
 
 namespace {
 
 constexpr llvm::StringLiteral cubinMarker = "mock cubin\n";
-constexpr int multiprocessors = 3;
 
 int setting(const char *name, int otherwise) {
   const char *text = std::getenv(name);
@@ -62,6 +64,7 @@ struct State {
   int capability = setting("MOCK_CUDA_CAPABILITY", 90);
   std::unique_ptr<Device> simulator = createSimulator(std::clamp(capability, 80, 90));
   std::array<CUctx_st, 2> contexts = {{{0}, {1}}};
+  CUctx_st smallContext = {0, 1};
   std::map<uint64_t, Allocation, std::greater<>> allocations;
   std::list<CUmod_st> modules;
   std::list<CUfunc_st> functions;
@@ -143,6 +146,7 @@ int mockCalls(const char *function) { return state.calls.lookup(function); }
 CUstream mockLastStream() { return state.lastStream; }
 int mockLastDevice() { return state.lastDevice; }
 int mockLastAttribute() { return std::exchange(state.lastAttribute, 0); }
+CUcontext mockSmallContext() { return &state.smallContext; }
 
 CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("MOCK_CUDA_INIT", 0)); }
 CUresult cuDriverGetVersion(int *out) { return give(out, setting("MOCK_CUDA_VERSION", 13000)); }
@@ -164,9 +168,11 @@ CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute which, CUdevice) {
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
     return give(out, state.capability % 10);
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-    return give(out, multiprocessors);
+    return give(out, state.contexts[0].multiprocessors);
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
     return give(out, state.simulator->properties().sharedBytesPerBlock);
+  case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+    return give(out, setting("MOCK_CUDA_POOLS", 1));
   case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     return give(out, 32);
   default:
@@ -183,6 +189,12 @@ CUresult cuCtxGetCurrent(CUcontext *out) {
 CUresult cuCtxGetDevice(CUdevice *out) {
   ENTER(true);
   return give(out, contextStack.back()->device);
+}
+CUresult cuCtxGetId(CUcontext context, unsigned long long *out) {
+  return give(out, reinterpret_cast<uintptr_t>(context));
+}
+CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *out, CUdevResourceType) {
+  return give(&out->sm.smCount, context->multiprocessors);
 }
 CUresult cuCtxPushCurrent(CUcontext context) {
   contextStack.push_back(context);
@@ -216,6 +228,8 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) {
   return release(address);
 }
 CUresult cuMemPoolCreate(CUmemoryPool *out, const CUmemPoolProps *) {
+  if (!setting("MOCK_CUDA_POOLS", 1))
+    return CUDA_ERROR_NOT_SUPPORTED;
   return give(out, reinterpret_cast<CUmemoryPool>(&state));
 }
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void *) { return CUDA_SUCCESS; }
@@ -239,6 +253,12 @@ CUresult cuPointerGetAttribute(void *out, CUpointer_attribute, CUdeviceptr addre
 
 CUresult cuModuleLoadDataEx(CUmodule *out, const void *ptx, unsigned, CUjit_option *, void **) {
   ENTER(true);
+  // CUDA 12.0 to 12.9 took PTX up to 8.0 to 8.9.
+  llvm::StringRef version =
+      llvm::StringRef(static_cast<const char *>(ptx)).split(".version ").second;
+  if (12000 + (version[0] - '8') * 1000 + (version[2] - '0') * 10 >
+      setting("MOCK_CUDA_VERSION", 13000))
+    return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   return give(out, &state.modules.emplace_back(CUmod_st{static_cast<const char *>(ptx)}));
 }
 CUresult cuModuleLoadData(CUmodule *out, const void *image) {
@@ -251,8 +271,7 @@ CUresult cuModuleLoadData(CUmodule *out, const void *image) {
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction *out, CUmodule module, const char *name) {
   ENTER(true);
-  *out = &state.functions.emplace_back(
-      CUfunc_st{module->ptx, {name, name}, contextStack.back()->device});
+  *out = &state.functions.emplace_back(CUfunc_st{module->ptx, {name, name}, contextStack.back()});
   return report(describe(**out), CUDA_ERROR_NOT_FOUND);
 }
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute, int sharedBytes) {
@@ -291,7 +310,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
   ENTER(true);
   state.lastStream = stream;
   state.lastDevice = contextStack.back()->device;
-  if (function->device != state.lastDevice)
+  if (function->context != contextStack.back())
     return CUDA_ERROR_INVALID_HANDLE;
   if (sharedBytes > function->info.sharedBytes || std::max(y, z) > 65535 || !x || !y || !z)
     return CUDA_ERROR_INVALID_VALUE;

@@ -46,6 +46,26 @@ def test_an_unusable_driver_is_explained(mocked, variables, words):
     assert "despina.errors.DriverError" in errors and words in errors
 
 
+def test_the_oldest_driver_and_a_gpu_with_no_memory_pools(mocked):
+    script = """
+    import ctypes
+    import numpy as np
+
+    @despina.jit
+    def total(x, N: tl.constexpr):
+        i = tl.arange(0, N)
+        tl.store(x + i, tl.flip(tl.cumsum(tl.load(x + i), 0)))
+
+    x = despina.to_device(np.ones(2**17, np.int32))
+    total[(1,)](x, x.size)
+    print(x.numpy()[0], ctypes.CDLL("libcuda.so.1").mockCalls(b"cuMemFree_v2"))
+    """
+    output = mocked.run(
+        mocked.write("main.py", LAUNCH + script), MOCK_CUDA_VERSION="12000", MOCK_CUDA_POOLS="0"
+    )
+    assert output.split() == [str(2**17), "1"]
+
+
 def test_a_missing_driver_is_explained(python):
     python.write("libcuda.so.1", "This is not a library.")
     script = python.write("main.py", LAUNCH + "    launch()")

@@ -92,6 +92,23 @@ def test_the_driver_is_told_how_to_launch(mock, option, attribute):
     np.testing.assert_array_equal(x.numpy(), NUMBERS + 3)
 
 
+def test_the_current_context_is_used_if_it_is_on_the_arrays_gpu(mock):
+    mock.mockSmallContext.restype = ctypes.c_void_p
+    x, far = on_gpu(NUMBERS), on_gpu(NUMBERS, 1)
+    whole = increment[(1,)](x, x, 50)
+    mock.cuCtxPushCurrent_v2(ctypes.c_void_p(mock.mockSmallContext()))
+    try:
+        assert increment[(1,)](x, x, 50) is not whole
+        assert despina.runtime.driver.active.get_device_properties()["multiprocessor_count"] == 1
+        with pytest.raises(ValueError, match="only 1 can run at once"):
+            increment[(2,)](x, x, 50, launch_cooperative_grid=True)
+        increment[(1,)](far, far, 50)
+    finally:
+        mock.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+    assert increment[(1,)](x, x, 50) is whole
+    assert (x.numpy()[0], far.numpy()[0]) == (3, 1)
+
+
 def test_a_read_only_array_is_only_read():
     frozen, out = on_gpu(NUMBERS), on_gpu(NUMBERS)
     frozen.__cuda_array_interface__["data"] = frozen.__cuda_array_interface__["data"][0], True
