@@ -75,6 +75,13 @@ void Builder::adopt(mlir::Region &region, mlir::Block *block) {
   region.getBlocks().splice(region.end(), unadopted.getBlocks(), block->getIterator());
 }
 
+void Builder::require(const Val &holds, const llvm::Twine &message) {
+  if (!folded(holds).isIdentical(true))
+    create<tile::AssertOp>(
+        (holds.is<bool>() ? constant(holds, DType::Int1) : *holds.as<Tensor>()).ir, message.str(),
+        /*always=*/true);
+}
+
 mlir::Type Builder::typeOf(DType element, ArrayRef<int64_t> shape) {
   if (!shape.empty())
     return mlir::RankedTensorType::get(shape, typeOf(element));

@@ -26,6 +26,7 @@ public:
   // Blocks and operations. Operations go at the end of the current block.
 
   mlir::OpBuilder ir;
+  mlir::Block *kernelBody = nullptr;
   mlir::Location location();
 
   template <typename Op, typename... Arguments>
@@ -58,6 +59,9 @@ public:
     createIn<Terminator>(block, std::forward<Arguments>(arguments)...);
     adopt(region, block);
   }
+
+  /// Stops the program, on a GPU too, unless the boolean `holds`.
+  void require(const Val &holds, const llvm::Twine &message);
 
   // Types and constants.
 

@@ -23,7 +23,7 @@ public:
     Callee callee = TRY(evaluator.load(kernel));
     const FunctionDef &definition = *callee.definition;
     builder.span = definition.span;
-    TRY(builder.enter(body));
+    TRY(builder.enter(builder.kernelBody = body));
     if (arguments.size() > definition.parameters.size())
       return builder.error() << "'" << definition.name << "' has " << definition.parameters.size()
                              << " parameters, but is given " << arguments.size() << " arguments";

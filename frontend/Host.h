@@ -9,7 +9,8 @@
 //
 //   it has `__despina_constexpr__` (a `tl.constexpr`)    the HostValue of its `.value`
 //   it has `__despina_type__` (a `tl.dtype`)             Type, with that string
-//   None, bool, int, float, str (and their subclasses)   None, Bool, Int, Float, String
+//   None, bool, int, float, str                          None, Bool, Int, Float, String
+//   an instance of a subclass of those (an `IntEnum`)    the same, with a `handle`
 //   a tuple or list                                      Tuple; a named tuple fills in `fields`
 //   a named tuple's class                                TupleClass
 //   a @jit function                                      Function
@@ -49,7 +50,8 @@ struct HostValue {
     Float,      ///< `real`.
     String,     ///< `text`, in UTF-8.
     Type,       ///< `text` as in a signature: "i1", "u8", "i64", "bf16", "fp8e4nv", "*fp32".
-    Tuple,      ///< `elements`. A named tuple also has `fields`, and its class's name in `text`.
+    Tuple,      ///< `elements`. A named tuple also has `fields`, and its class's name in `text`,
+                ///< which for a list is "list".
     TupleClass, ///< `fields`, the defaults of the last few in `elements`, its name in `text`.
     Builtin,    ///< `text` is a dotted path, such as "despina.language.math.exp".
     Function,   ///< A @jit function: `handle`, and its name in `text`.
@@ -95,8 +97,8 @@ struct FunctionSource {
   std::string text;
   std::string file;
   unsigned firstLine = 1;
-  /// The values of the last few parameters' defaults, if the host knows them. Otherwise their text
-  /// is evaluated when they are needed.
+  /// The value of each default, in order, if the host knows them. Otherwise their text is evaluated
+  /// when they are needed.
   std::optional<std::vector<HostValue>> defaults;
 };
 
@@ -116,9 +118,10 @@ public:
   virtual llvm::Expected<std::optional<HostValue>> attribute(HostHandle object,
                                                              llvm::StringRef name) = 0;
 
-  /// Calls an Object. The last `keywords.size()` arguments are passed by keyword. Operators and
-  /// subscripts on an Object arrive as calls of its `__eq__`, `__getitem__` and so on.
-  virtual llvm::Expected<HostValue> call(HostHandle object, llvm::ArrayRef<HostValue> arguments,
+  /// Calls an Object, or the Builtin of Python that does something to one: "builtins.str",
+  /// "operator.getitem". The last `keywords.size()` arguments are passed by keyword.
+  virtual llvm::Expected<HostValue> call(const HostValue &function,
+                                         llvm::ArrayRef<HostValue> arguments,
                                          llvm::ArrayRef<std::string> keywords) = 0;
 
   /// The names that `lookup` would find, to suggest one for a misspelling.

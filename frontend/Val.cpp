@@ -101,6 +101,16 @@ void Val::flatten(llvm::SmallVectorImpl<Tensor> &tensors) const {
       item.flatten(tensors);
 }
 
+bool Val::anyPart(llvm::function_ref<bool(const Val &)> test) const {
+  return test(*this) || (asRecord() && llvm::any_of(asRecord()->items, [&](const Val &item) {
+                           return item.anyPart(test);
+                         }));
+}
+
+bool Val::involvesHost() const {
+  return anyPart([](const Val &part) { return part.is<HostObject>() || part.origin != 0; });
+}
+
 Val Val::mapLeaves(llvm::function_ref<Val(const Val &)> replace) const {
   if (!asRecord())
     return replace(*this);
@@ -158,18 +168,44 @@ std::string Val::str() const {
     return type->isBlockPointer ? "pointer<" + tile + ">" : tile;
   }
   if (const Record *tuple = asTuple()) {
-    std::string text = "(";
-    for (const Val &item : tuple->items) {
+    std::string text = tuple->isList()         ? "["
+                       : tuple->fields.empty() ? "("
+                                               : tuple->name.str() + "(";
+    for (auto [index, item] : llvm::enumerate(tuple->items)) {
       if (text.size() > limits::sequenceLength)
         return text + ", ...)";
-      text +=
-          (text.size() > 1 ? ", " : "") + (item.asString() ? "'" + item.str() + "'" : item.str());
+      text += index > 0 ? ", " : "";
+      text += (tuple->fields.empty() ? "" : tuple->fields[index].str() + "=") + item.repr();
     }
-    return text + (tuple->items.size() == 1 ? ",)" : ")");
+    bool needsComma = tuple->items.size() == 1 && tuple->fields.empty();
+    return text + (tuple->isList() ? "]" : needsComma ? ",)" : ")");
+  }
+  if (const Record *pieces = asRecord(Record::Kind::Text)) {
+    std::string text;
+    for (auto [index, item] : llvm::enumerate(pieces->items))
+      text += index % 3 == 2 ? "" : item.str();
+    return text;
   }
   if (const auto *object = as<HostObject>())
     return object->name.str();
   return llvm::formatv("{0}", *this);
+}
+
+std::string Val::repr() const {
+  const std::string *text = asString();
+  if (!text)
+    return str();
+  char quote = llvm::is_contained(*text, '\'') && !llvm::is_contained(*text, '"') ? '"' : '\'';
+  std::string quoted(1, quote);
+  for (char c : *text) {
+    if (size_t index = StringRef("\n\r\t").find(c); index != StringRef::npos)
+      quoted += {'\\', "nrt"[index]};
+    else if (llvm::isASCII(c) && !llvm::isPrint(c))
+      quoted += "\\x" + llvm::utohexstr(c, /*LowerCase=*/true, /*Width=*/2);
+    else
+      quoted += c == quote || c == '\\' ? std::string{'\\', c} : std::string{c};
+  }
+  return quoted + quote;
 }
 
 static llvm::raw_ostream &describeRecord(llvm::raw_ostream &os, const Record &record) {
@@ -179,7 +215,7 @@ static llvm::raw_ostream &describeRecord(llvm::raw_ostream &os, const Record &re
     if (record.depth > 1 || record.items.size() > mostListed || record.items.empty())
       return os << "a tuple of " << record.items.size();
     if (llvm::none_of(record.items, [](const Val &item) { return item.is<Tensor>(); }))
-      return os << "the tuple " << Val(record).str();
+      return os << (record.isList() ? "the list " : "the tuple ") << Val(record).str();
     os << "a tuple (";
     llvm::interleaveComma(record.items, os, [&](const Val &item) { os << item; });
     return os << ')';
@@ -192,6 +228,10 @@ static llvm::raw_ostream &describeRecord(llvm::raw_ostream &os, const Record &re
     return os << "a range";
   case Record::Kind::Method:
     return os << "a method";
+  case Record::Kind::Text:
+    return os << "a string that holds run-time values";
+  case Record::Kind::Perhaps:
+    return os << record.items[0];
   case Record::Kind::BlockPointer:
   case Record::Kind::Descriptor:
     return os << (record.kind == Record::Kind::Descriptor ? "a descriptor of "

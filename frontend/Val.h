@@ -82,6 +82,8 @@ struct Record {
     Range,        ///< start, stop, step, num_stages, loop_unroll_factor
     StaticRange,  ///< start, stop, step
     Method,       ///< function, receiver
+    Text,         ///< A string, then for each run-time field: its Tensor, its format, a string.
+    Perhaps,      ///< A value, and whether the source gave it. `name` is the fault if it did not.
     BlockPointer, ///< base, shape, strides, block_shape, offsets
     Descriptor,   ///< base, shape, strides, block_shape, whether it pads with NaN
   };
@@ -92,6 +94,10 @@ struct Record {
   /// The values in it, and the records around the deepest, both counting itself.
   uint64_t weight = 1;
   unsigned depth = 1;
+
+  /// The `name` of a Tuple that was written as a list.
+  static constexpr StringRef list = "list";
+  bool isList() const { return name == list && fields.empty(); }
 };
 
 class Val {
@@ -146,8 +152,17 @@ public:
   Val mapLeaves(llvm::function_ref<Val(const Val &)> replace) const;
   Val mapTensors(llvm::function_ref<mlir::Value(Tensor)> replace) const;
 
-  /// Python's `str`.
+  /// Whether `test` holds of it, or of any value inside it.
+  bool anyPart(llvm::function_ref<bool(const Val &)> test) const;
+  /// Whether only the host knows all that it, or a part of it, means.
+  bool involvesHost() const;
+
+  /// For a message. It is Python's `str` of plain constants; a Tensor shows its type.
   std::string str() const;
+  std::string repr() const;
+
+  /// Of a number or a string that stands for an object of the host, such as an `IntEnum`'s member.
+  HostHandle origin = 0;
 
 private:
   using String = std::shared_ptr<const std::string>;

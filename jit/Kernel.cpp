@@ -216,9 +216,4 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
   }
 }
 
-void Kernel::clear() {
-  std::scoped_lock lock(mutex);
-  families.clear();
-}
-
 } // namespace despina

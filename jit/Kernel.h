@@ -24,9 +24,6 @@ public:
   compile(const Call &call, std::vector<KernelArgument> parameters, Source &source,
           InterruptCheck isInterrupted = nullptr);
 
-  /// Forgets every specialization, because the source now means something else.
-  void clear();
-
 private:
   /// What is chosen for a call only once something has been compiled for its key.
   struct Choice {

@@ -112,8 +112,7 @@ FailureOr<Val> advance(Call &call) {
   std::vector<Val> steps = TRY(perAxis(call.builder, call["offsets"], offsets.size()));
   for (auto [offset, step] : llvm::zip_equal(offsets, steps))
     if (isTruthy(call.builder.folded(step)))
-      offset = TRY(call.builder.binary(
-          Add, offset, TRY(call.builder.cast(*step.as<Tensor>(), offset.as<Tensor>()->dtype))));
+      offset = TRY(call.builder.binary(Add, offset, step));
   record.items[4] = Val::tuple(std::move(offsets));
   return Val(std::move(record));
 }

@@ -184,10 +184,17 @@ LogicalResult readOrdering(Call &call, Access &access) {
 }
 
 FailureOr<Val> atomic(Call &call) {
-  Access access = TRY(accessTile(call, /*mayGrow=*/false));
+  Access access = TRY(accessTile(call, /*mayGrow=*/true));
   TRY(readOrdering(call, access));
-  StringRef operation = call.row.name().split('_').second;
-  return Val(TRY(emitAtomic(call.builder, operation, access, TRY(call["val"].tensor()))));
+  Tensor value = TRY(call["val"].tensor());
+  if (access.pointers.rank() > 0) {
+    std::array both = {access.pointers, value};
+    TRY(call.builder.broadcast(both));
+    access.pointers = both[0];
+    if (access.mask)
+      access.mask = TRY(call.builder.broadcastTo(*access.mask, both[0].shape()));
+  }
+  return Val(TRY(emitAtomic(call.builder, call.row.name().split('_').second, access, value)));
 }
 
 FailureOr<Val> compareAndSwap(Call &call) {

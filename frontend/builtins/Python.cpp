@@ -11,7 +11,10 @@ namespace {
 using enum Operator;
 
 FailureOr<std::vector<Val>> sequence(Call &call, size_t index = 0) {
-  return itemsOf(call.builder, call[index].value);
+  Val value = call[index].value;
+  if (value.is<HostObject>())
+    value = TRY(call.evaluator.askPython("builtins.tuple", value));
+  return itemsOf(call.builder, value);
 }
 
 FailureOr<Val> number(Call &call, size_t index = 0) {
@@ -50,8 +53,11 @@ FailureOr<Val> toInteger(Call &call) {
 }
 
 FailureOr<Val> toBool(Call &call) { return call.evaluator.truthOf(call[0].value); }
-FailureOr<Val> toString(Call &call) { return Val::string(call[0].value.str()); }
+FailureOr<Val> toString(Call &call) { return call.evaluator.format(call[0].value); }
 FailureOr<Val> toTuple(Call &call) { return Val::tuple(TRY(sequence(call))); }
+FailureOr<Val> toList(Call &call) {
+  return Val(Record{Record::Kind::Tuple, TRY(sequence(call)), {}, Record::list});
+}
 
 FailureOr<Val> makeSlice(Call &call) {
   Record slice{Record::Kind::Slice, {call[0].value, call[1].value, call[2].value}};
@@ -62,7 +68,7 @@ FailureOr<Val> makeSlice(Call &call) {
 
 FailureOr<Val> length(Call &call) {
   if (call[0].value.is<HostObject>())
-    return call.evaluator.callWith(TRY(call.evaluator.attribute(call[0].value, "__len__")), {});
+    return call.evaluator.askPython("builtins.len", call[0].value);
   return Val::integer(std::ssize(TRY(sequence(call))));
 }
 
@@ -85,7 +91,8 @@ FailureOr<Val> extremum(Call &call) {
   for (const Val &value : llvm::drop_begin(values)) {
     if (best.is<Tensor>() || value.is<Tensor>())
       best = TRY(call.evaluator.callWith(onTensors, {best, value, call["propagate_nan"].value}));
-    else if (isTruthy(TRY(foldBinary(call.builder, isMaximum ? Gt : Lt, value, best))))
+    else if (isTruthy(TRY(call.evaluator.truthOf(
+                 TRY(call.evaluator.applyBinary(isMaximum ? Gt : Lt, value, best))))))
       best = value;
   }
   return best;
@@ -136,6 +143,8 @@ FailureOr<Val> zip(Call &call) {
   for (const Argument &argument : call[0].items()) {
     columns.push_back(TRY(itemsOf(call.builder, argument.value)));
     TRY(call.builder.checkBudget());
+    if (columns.back().size() != columns.front().size() && TRY(call["strict"].flag()))
+      return call.error() << "the sequences of a strict 'zip' differ in length";
   }
   std::vector<Val> rows;
   auto reaches = [&](const std::vector<Val> &column) { return rows.size() < column.size(); };
@@ -212,6 +221,7 @@ FailureOr<Val> hasAffix(Call &call) {
 
 template <std::string (StringRef::*convert)() const>
 FailureOr<Val> changeCase(Call &call) {
+  TRY(checkAscii(call.builder, TRY(call[0].string())));
   return Val::string((TRY(call[0].string()).*convert)());
 }
 
@@ -221,7 +231,7 @@ constexpr Builtin rows[] = {
     {"py.float(x)", toFloat},
     {"py.str(x)", toString},
     {"py.tuple(iterable=())", toTuple},
-    {"py.list(iterable=())", toTuple},
+    {"py.list(iterable=())", toList},
     {"tl.tuple(args, type=None)", toTuple},
     {"py.slice(start, stop=..., step=None)", makeSlice},
     {"tl.slice(start, stop, step)", makeSlice},

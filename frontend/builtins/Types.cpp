@@ -1,6 +1,6 @@
 // Making types, asking about them, and `isinstance`.
 
-#include "frontend/builtins/Builtin.h"
+#include "frontend/evaluate/Evaluator.h"
 
 namespace despina::frontend {
 namespace {
@@ -112,6 +112,10 @@ FailureOr<Val> isInstanceOf(Call &call) {
       found |= isInstance(value, (*row)->name());
     else if (const Record *tupleClass = each.value.asRecord(Record::Kind::TupleClass))
       found |= value.asTuple() && value.asTuple()->name == tupleClass->name;
+    else if (each.value.is<HostObject>())
+      found |= !value.is<Tensor>() &&
+               TRY(call.evaluator.askPython("builtins.isinstance", {value, each.value}))
+                   .isIdentical(true);
     else
       return each.mustBe("a class of Python or of the language");
   }

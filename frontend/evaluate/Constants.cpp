@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/APSInt.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <cmath>
 
@@ -175,18 +176,18 @@ static FailureOr<Val> foldNumbers(Builder &builder, Operator op, const Val &left
     Val result = TRY(foldIntegers(builder, op, *a, *b));
     return left.is<bool>() && right.is<bool>() && op >= BitAnd ? Val(isTruthy(result)) : result;
   }
-  if (std::optional<double> result =
-          foldFloats(op, left.toDouble().value_or(0), right.toDouble().value_or(0)))
-    return Val(*result);
-  return unsupported(builder, op, left, right);
+  double x = left.toDouble().value_or(0);
+  double y = right.toDouble().value_or(0);
+  std::optional<double> result = foldFloats(op, x, y);
+  if (!result || (op == Pow && std::isfinite(x) && std::isfinite(y) && !std::isfinite(*result)))
+    return unsupported(builder, op, left, right);
+  return Val(*result);
 }
 
 static FailureOr<Val> foldComparison(Builder &builder, Operator op, const Val &left,
                                      const Val &right) {
   if (op == Eq || op == Ne)
     return Val(areEqual(left, right) == (op == Eq));
-  if (op == Is || op == IsNot)
-    return Val(left.isIdentical(right) == (op == Is));
   if (op == In || op == NotIn) {
     if (left.asString() && right.asString())
       return Val(StringRef(*right.asString()).contains(*left.asString()) == (op == In));
@@ -200,6 +201,16 @@ static FailureOr<Val> foldComparison(Builder &builder, Operator op, const Val &l
   if (*order == 0)
     return Val(op == Le || op == Ge);
   return Val(op == Lt || op == Le ? *order < 0 : *order > 0);
+}
+
+Val sequenceLike(const Record &like, std::vector<Val> items) {
+  return Record{Record::Kind::Tuple, std::move(items), {}, like.isList() ? Record::list : ""};
+}
+
+LogicalResult checkAscii(Builder &builder, StringRef text) {
+  if (!llvm::isASCII(text))
+    return builder.error() << "a kernel can take apart only a string of ASCII characters";
+  return success();
 }
 
 template <typename Sequence>
@@ -222,12 +233,14 @@ FailureOr<Val> foldBinary(Builder &builder, Operator op, const Val &left, const 
   if (op == Add && left.asTuple() && right.asTuple()) {
     std::vector<Val> items = left.asTuple()->items;
     llvm::append_range(items, right.asTuple()->items);
-    return checkSize(builder, Val::tuple(std::move(items)));
+    return checkSize(builder, sequenceLike(*left.asTuple(), std::move(items)));
   }
   const Val &sequence = left.isNumber() ? right : left;
   std::optional<int64_t> times = (left.isNumber() ? left : right).toInt64();
   if (op == Mul && times && sequence.asTuple())
-    return checkSize(builder, Val::tuple(TRY(repeat(builder, sequence.asTuple()->items, *times))));
+    return checkSize(
+        builder,
+        sequenceLike(*sequence.asTuple(), TRY(repeat(builder, sequence.asTuple()->items, *times))));
   if (op == Mul && times && sequence.asString())
     return Val::string(TRY(repeat(builder, *sequence.asString(), *times)));
   return unsupported(builder, op, left, right);
@@ -274,6 +287,7 @@ FailureOr<std::vector<Val>> itemsOf(Builder &builder, const Val &sequence) {
   if (const Record *tuple = sequence.asTuple()) {
     items = tuple->items;
   } else if (const std::string *text = sequence.asString()) {
+    TRY(checkAscii(builder, *text));
     for (char c : *text)
       items.push_back(Val::string({c}));
   } else if (sequence.asRecord(Record::Kind::Range) ||

@@ -32,6 +32,11 @@ FailureOr<int64_t> resolveIndex(Builder &builder, const Val &index, int64_t leng
 /// The items of a tuple, a string, or a range with compile-time bounds.
 FailureOr<std::vector<Val>> itemsOf(Builder &builder, const Val &sequence);
 
+/// A list of `items` if `like` is one, or else a plain tuple.
+Val sequenceLike(const Record &like, std::vector<Val> items);
+/// Strings are held as bytes, which are their characters only in ASCII.
+LogicalResult checkAscii(Builder &builder, StringRef text);
+
 /// `value`, unless it is a tuple or a string past the limits.
 FailureOr<Val> checkSize(Builder &builder, Val value);
 

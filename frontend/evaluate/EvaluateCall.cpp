@@ -7,7 +7,19 @@
 
 namespace despina::frontend {
 
+Val Evaluator::demand(const Val &value) {
+  const Record *perhaps = value.asRecord(Record::Kind::Perhaps);
+  if (!perhaps)
+    return value;
+  builder.require(perhaps->items[1], perhaps->name);
+  return perhaps->items[0];
+}
+
 FailureOr<Val> Evaluator::evaluateCall(const Expr &expr) {
+  return demand(TRY(evaluateUnusedCall(expr)));
+}
+
+FailureOr<Val> Evaluator::evaluateUnusedCall(const Expr &expr) {
   Val function = TRY(evaluate(*expr.operands[0]));
   std::vector<Passed> arguments;
   for (const Expr *operand : expr.operands.drop_front()) {
@@ -20,7 +32,7 @@ FailureOr<Val> Evaluator::evaluateCall(const Expr &expr) {
     for (Val &value : values)
       arguments.push_back({std::move(value), placeOf(operand->span)});
   }
-  return call(function, arguments);
+  return invoke(function, arguments);
 }
 
 FailureOr<Val> Evaluator::callWith(const Val &function, ArrayRef<Val> arguments) {
@@ -31,10 +43,14 @@ FailureOr<Val> Evaluator::callWith(const Val &function, ArrayRef<Val> arguments)
 }
 
 FailureOr<Val> Evaluator::call(const Val &function, ArrayRef<Passed> arguments) {
+  return demand(TRY(invoke(function, arguments)));
+}
+
+FailureOr<Val> Evaluator::invoke(const Val &function, ArrayRef<Passed> arguments) {
   if (const Record *method = function.asRecord(Record::Kind::Method)) {
     std::vector<Passed> all{{method->items[1], builder.span}};
     llvm::append_range(all, arguments);
-    return call(method->items[0], all);
+    return invoke(method->items[0], all);
   }
   if (const auto *row = function.as<const Builtin *>()) {
     Callee callee{&library.signatureOf(**row), &library.prelude()};
@@ -45,7 +61,7 @@ FailureOr<Val> Evaluator::call(const Val &function, ArrayRef<Passed> arguments) 
     return construct(*tupleClass, arguments);
   const auto *object = function.as<HostObject>();
   if (object && !object->isFunction)
-    return callHost(*object, arguments);
+    return callHost(TRY(toHost(function)), arguments);
   if (!object && !function.is<FileFunction>())
     return builder.error() << "cannot call " << function;
 
@@ -139,10 +155,10 @@ FailureOr<Val> Evaluator::defaultFor(const Callee &callee, size_t index) {
   if (!parameter.defaultValue)
     return builder.error() << "'" << callee.definition->name << "' needs a value for '"
                            << parameter.name << "'";
-  size_t fromEnd = parameters.size() - index;
-  if (callee.defaults && parameters.back().kind == Parameter::Kind::Plain &&
-      fromEnd <= callee.defaults->size())
-    return fromHost(callee.defaults->end()[-static_cast<ptrdiff_t>(fromEnd)]);
+  size_t place = llvm::count_if(parameters.take_front(index),
+                                [](const Parameter &each) { return each.defaultValue != nullptr; });
+  if (callee.defaults && place < callee.defaults->size())
+    return fromHost((*callee.defaults)[place]);
   return evaluateOutside(callee, *parameter.defaultValue, callee.definition->span.begin);
 }
 

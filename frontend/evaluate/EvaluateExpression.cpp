@@ -2,6 +2,7 @@
 
 #include "frontend/evaluate/Constants.h"
 #include "frontend/evaluate/Evaluator.h"
+#include "frontend/evaluate/Text.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -47,6 +48,7 @@ FailureOr<Val> Evaluator::evaluate(const Expr &expr) {
   case Kind::Comprehension:
     return evaluateSequence(expr);
   case Kind::Format:
+  case Kind::Field:
     return evaluateFormat(expr);
   case Kind::Unary:
     return evaluateUnary(expr);
@@ -55,7 +57,9 @@ FailureOr<Val> Evaluator::evaluate(const Expr &expr) {
   case Kind::Chain:
     return evaluateChain(expr);
   case Kind::Logical:
-    return evaluateLogical(expr);
+    return evaluateLogical(expr, /*onlyTruth=*/false);
+  case Kind::Named:
+    return evaluateNamed(expr);
   case Kind::Conditional:
     return evaluateConditional(expr);
   default:
@@ -98,7 +102,8 @@ FailureOr<std::vector<Val>> Evaluator::evaluateItems(ArrayRef<const Expr *> item
 }
 
 FailureOr<Val> Evaluator::evaluateSequence(const Expr &expr) {
-  Record record{expr.kind == Kind::Slice ? Record::Kind::Slice : Record::Kind::Tuple};
+  Record record{.kind = expr.kind == Kind::Slice ? Record::Kind::Slice : Record::Kind::Tuple,
+                .name = expr.text};
   if (expr.kind == Kind::Comprehension)
     TRY(comprehend(*expr.operands[0], expr.operands.drop_front(), record.items));
   else
@@ -135,27 +140,36 @@ LogicalResult Evaluator::comprehend(const Expr &element, ArrayRef<const Expr *> 
   return success();
 }
 
-FailureOr<Val> Evaluator::evaluateFormat(const Expr &expr) {
-  Val text = Val::string("");
-  for (const Expr *piece : expr.operands) {
-    Val value = builder.folded(TRY(evaluate(*piece)));
-    text = TRY(foldBinary(builder, Operator::Add, text, Val::string(value.str())));
-  }
-  return text;
+FailureOr<Val> Evaluator::evaluateNamed(const Expr &expr) {
+  if (!frame->mayAssign)
+    return builder.error() << "':=' cannot stand in a loop's test, or in an arm of a run-time "
+                              "conditional expression";
+  Val value = decay(TRY(evaluate(*expr.operands[0])));
+  frame->flow.set(expr.text, value);
+  return value;
 }
 
 FailureOr<Val> Evaluator::truthOf(const Val &value) {
   Val known = builder.folded(value);
   if (const auto *tensor = known.as<Tensor>())
     return Val(TRY(builder.cast(*tensor, DType::Int1)));
-  for (StringRef special : {"__bool__", "__len__"})
-    if (std::optional<Val> answer = TRY(callSpecial(known, special, {})))
-      return Val(isTruthy(*answer));
+  if (known.is<HostObject>())
+    return askPython("builtins.bool", known);
+  if (known.asRecord(Record::Kind::Range) || known.asRecord(Record::Kind::StaticRange))
+    return Val(!TRY(itemsOf(builder, known)).empty());
   return Val(isTruthy(known));
 }
 
+FailureOr<Val> Evaluator::evaluateTruth(const Expr &expr) {
+  if (expr.kind != Kind::Logical)
+    return truthOf(TRY(evaluate(expr)));
+  Visit visit(*this, expr.span);
+  TRY(visit.checkLimits());
+  return truthOf(TRY(evaluateLogical(expr, /*onlyTruth=*/true)));
+}
+
 FailureOr<Val> Evaluator::evaluateCondition(const Expr &expr) {
-  Val truth = TRY(truthOf(TRY(evaluate(expr))));
+  Val truth = TRY(evaluateTruth(expr));
   const auto *tensor = truth.as<Tensor>();
   if (!tensor)
     return truth;
@@ -167,7 +181,9 @@ FailureOr<Val> Evaluator::evaluateCondition(const Expr &expr) {
 }
 
 FailureOr<Val> Evaluator::evaluateUnary(const Expr &expr) {
-  Val operand = TRY(evaluate(*expr.operands[0]));
+  const Expr &inner = *expr.operands[0];
+  bool isLogical = expr.op == Operator::Not && inner.kind == Kind::Logical;
+  Val operand = TRY(isLogical ? evaluateTruth(inner) : evaluate(inner));
   if (const auto *tensor = operand.as<Tensor>())
     return Val(TRY(builder.unary(expr.op, *tensor)));
   if (expr.op == Operator::Not)
@@ -175,17 +191,50 @@ FailureOr<Val> Evaluator::evaluateUnary(const Expr &expr) {
   return foldUnary(builder, expr.op, operand);
 }
 
+/// `left is right`. A variable that holds a number is a Tensor, so it is asked what it holds.
+FailureOr<Val> Evaluator::compareIdentity(const Val &left, const Val &right) {
+  Val a = builder.folded(left);
+  Val b = builder.folded(right);
+  if (!a.is<Tensor>())
+    std::swap(a, b);
+  const auto *tensor = a.as<Tensor>();
+  if (!tensor || tensor->rank() > 0 || !b.isNumber()) {
+    bool wasVariable = left.is<Tensor>() || right.is<Tensor>();
+    return Val(a.isIdentical(b) && (wasVariable || a.origin == b.origin));
+  }
+  if (!b.is<bool>())
+    return builder.error() << "cannot apply 'is' to " << left << " and " << right << note
+                           << "compare numbers with '=='";
+  return tensor->dtype.isBool() ? applyBinary(Operator::Eq, a, b) : Val(false);
+}
+
 FailureOr<Val> Evaluator::applyBinary(Operator op, const Val &left, const Val &right) {
   using enum Operator;
-  if (op == Is || op == IsNot || ((op == Eq || op == Ne) && (left.isNone() || right.isNone())))
+  if (op == Is || op == IsNot) {
+    Val same = TRY(compareIdentity(left, right));
+    return op == Is ? same : applyBinary(BitXor, same, true);
+  }
+  if ((op == Eq || op == Ne) && (left.isNone() || right.isNone()))
     return foldBinary(builder, op, left, right);
-  if (left.is<HostObject>() || right.is<HostObject>())
-    return applyHostBinary(op, builder.folded(left), builder.folded(right));
+  auto isText = [](const Val &value) { return value.asRecord(Record::Kind::Text) != nullptr; };
+  if (op == Add && (isText(left) || isText(right)))
+    return joinTexts(builder, left, right);
 
-  if ((op == In || op == NotIn) && right.asTuple()) {
+  auto isObject = [](const Val &value) { return value.is<HostObject>(); };
+  auto isUnknown = [&](const Val &value) { return builder.folded(value).is<Tensor>(); };
+  bool comparesObjects =
+      op >= Eq && op <= Ge && (left.anyPart(isObject) || right.anyPart(isObject));
+  bool searchesTuple = (op == In || op == NotIn) && right.asTuple();
+  if ((isObject(left) || isObject(right) || comparesObjects) && !searchesTuple &&
+      !left.anyPart(isUnknown) && !right.anyPart(isUnknown))
+    return applyHostBinary(op, left, right);
+
+  if (searchesTuple) {
     Val found = false;
     for (const Val &item : right.asTuple()->items) {
       Val isEqual = TRY(applyBinary(Eq, left, item));
+      if (isObject(isEqual))
+        isEqual = TRY(truthOf(isEqual));
       found = found.isIdentical(false) ? isEqual : TRY(applyBinary(BitOr, found, isEqual));
     }
     return op == In ? found : applyBinary(BitXor, found, true);
@@ -243,33 +292,53 @@ FailureOr<Val> Evaluator::evaluateChain(const Expr &expr) {
 }
 
 /// As in Triton, a constant that decides the result ends the evaluation, and run-time operands are
-/// all evaluated and combined element by element.
-FailureOr<Val> Evaluator::evaluateLogical(const Expr &expr) {
+/// all evaluated and combined element by element. As in Python, the result is the operand that
+/// decides it, or the last.
+FailureOr<Val> Evaluator::evaluateLogical(const Expr &expr, bool onlyTruth) {
   bool deciding = expr.op == Operator::Or;
-  Val last;
-  std::optional<Tensor> combined;
+  llvm::SmallVector<Tensor> undecided;
+  Val result;
   for (const Expr *operand : expr.operands) {
-    last = TRY(evaluate(*operand));
-    if (const auto *tensor = last.as<Tensor>()) {
-      if (!combined) {
-        combined = *tensor;
-        continue;
-      }
-      Tensor a = TRY(builder.cast(*combined, DType::Int1));
-      Tensor b = TRY(builder.cast(*tensor, DType::Int1));
-      combined = TRY(builder.binary(deciding ? Operator::BitOr : Operator::BitAnd, a, b));
-    } else if (isTruthy(TRY(truthOf(last))) == deciding) {
-      return last;
+    result = TRY(onlyTruth ? evaluateTruth(*operand) : evaluate(*operand));
+    if (operand == expr.operands.back())
+      break;
+    if (const auto *tensor = result.as<Tensor>())
+      undecided.push_back(*tensor);
+    else if (isTruthy(TRY(truthOf(result))) == deciding)
+      break;
+  }
+
+  for (Tensor operand : llvm::reverse(undecided)) {
+    std::optional<int64_t> number = result.toInt64();
+    if (operand.dtype.isBool() && (number == 0 || number == 1)) {
+      result = (number == 1) == deciding ? Val(deciding) : Val(operand);
+    } else if (!result.is<Tensor>() && !result.isNumber()) {
+      Val truth = TRY(truthOf(operand));
+      if (!truth.is<bool>())
+        return builder.error() << "'" << spelling(expr.op) << "' would give either " << operand
+                               << " or " << result << ", which have no one type";
+      result = isTruthy(truth) == deciding ? Val(operand) : result;
+    } else if (operand.dtype.isBool() && result.is<Tensor>() &&
+               result.as<Tensor>()->dtype.isBool()) {
+      result = TRY(builder.binary(deciding ? Operator::BitOr : Operator::BitAnd, operand, result));
+    } else {
+      Val other = result.isNumber() && !Builder::holds(operand.dtype, result)
+                      ? Val(TRY(builder.toTensor(result)))
+                      : result;
+      result = TRY(deciding ? builder.select(operand, operand, other)
+                            : builder.select(operand, other, operand));
     }
   }
-  return combined ? Val(*combined) : last;
+  return result;
 }
 
 FailureOr<Val> Evaluator::evaluateConditional(const Expr &expr) {
   Val truth = TRY(evaluateCondition(*expr.operands[0]));
   auto evaluateArm = [&](bool side) { return evaluate(*expr.operands[side ? 1 : 2]); };
-  if (const auto *condition = truth.as<Tensor>())
+  if (const auto *condition = truth.as<Tensor>()) {
+    llvm::SaveAndRestore apart(frame->mayAssign, false);
     return frame->flow.choose(*condition, evaluateArm);
+  }
   return evaluateArm(isTruthy(truth));
 }
 

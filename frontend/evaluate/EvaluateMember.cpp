@@ -101,6 +101,8 @@ std::optional<Val> Evaluator::recordAttribute(const Val &value, StringRef name) 
 
 FailureOr<std::optional<Val>> Evaluator::findAttribute(const Val &object, StringRef name) {
   std::optional<Val> found;
+  if (object.origin && (found = TRY(fromHost(host->attribute(object.origin, name)))))
+    return found;
   if (const auto *space = object.as<Namespace>()) {
     if (const Val *value = library.find(space->name, name))
       found = *value;
@@ -151,16 +153,25 @@ FailureOr<Val> Evaluator::attribute(const Val &object, StringRef name) {
 }
 
 FailureOr<Val> Evaluator::subscript(const Val &object, const Val &index) {
-  if (object.is<Tensor>() || object.isNumber())
+  if (object.is<Tensor>() || object.isNumber()) {
+    const Record *indices = index.asTuple();
+    if (indices && indices->isList() && llvm::any_of(indices->items, [](const Val &item) {
+          return item.isNumber() || item.is<Tensor>() || item.asTuple();
+        }))
+      return builder.error() << "a list cannot index a tile" << note
+                             << "write x[i, j] for one element, and use tl.gather for several";
     return subscriptTensor(TRY(builder.toTensor(object)),
-                           index.asTuple() ? ArrayRef(index.asTuple()->items) : index);
-  if (std::optional<Val> item = TRY(callSpecial(object, "__getitem__", index)))
-    return *item;
+                           indices ? ArrayRef(indices->items) : index);
+  }
+  if (object.is<HostObject>())
+    return askPython("operator.getitem", {object, index});
 
   const Record *tuple = object.asTuple();
   const std::string *text = object.asString();
   if (!tuple && !text)
     return builder.error() << "cannot index " << object;
+  if (text)
+    TRY(checkAscii(builder, *text));
   int64_t length = tuple ? std::ssize(tuple->items) : std::ssize(*text);
   const Record *slice = index.asRecord(Record::Kind::Slice);
   Progression picked = slice ? TRY(resolveSlice(builder, *slice, length))
@@ -174,7 +185,7 @@ FailureOr<Val> Evaluator::subscript(const Val &object, const Val &index) {
   };
   if (text)
     return Val::string(pick(*text));
-  return slice ? Val::tuple(pick(tuple->items)) : tuple->items[picked.start];
+  return slice ? sequenceLike(*tuple, pick(tuple->items)) : tuple->items[picked.start];
 }
 
 FailureOr<Val> Evaluator::subscriptTensor(Tensor tensor, ArrayRef<Val> indices) {
@@ -188,6 +199,9 @@ FailureOr<Val> Evaluator::subscriptTensor(Tensor tensor, ArrayRef<Val> indices) 
   };
   size_t consuming = llvm::count_if(
       indices, [](const Val &each) { return !each.isNone() && !each.is<Ellipsis>(); });
+
+  if (llvm::count_if(indices, [](const Val &each) { return each.is<Ellipsis>(); }) > 1)
+    return builder.error() << "an index may have only one '...'";
 
   size_t axis = 0;
   auto keepAxesUpTo = [&](size_t end) {
@@ -211,6 +225,8 @@ FailureOr<Val> Evaluator::subscriptTensor(Tensor tensor, ArrayRef<Val> indices) 
           std::tuple(picked.start, picked.count == 1 ? 1 : picked.step, picked.count);
       keepAxesUpTo(axis + 1);
       --consuming;
+    } else if (builder.folded(index).is<bool>()) {
+      return builder.error() << "a boolean cannot index a tile";
     } else if (builder.folded(index).is<Tensor>()) {
       return builder.error() << "a tile's index must be known at compile time, but it is " << index
                              << note << "to pick elements at run time, use tl.gather or tl.where";

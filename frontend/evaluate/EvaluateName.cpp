@@ -18,15 +18,18 @@ FailureOr<Val> Evaluator::lookup(StringRef name) {
                              << *conflict->reason << note
                              << "give it one type and shape on every path, for example by "
                                 "starting it with tl.zeros";
-    return *value;
+    return demand(*value);
   }
-  if (std::optional<Val> value = TRY(findGlobal(name)))
+  bool isLocal = frame->callee.definition && frame->callee.definition->locals.contains(name);
+  if (std::optional<Val> value = isLocal ? std::nullopt : TRY(findGlobal(name)))
     return *value;
+  // Triton allows `max = max(a, b)`, and no variable's value can be mistaken for that function.
   if (const Val *value = library.find("py", name))
     return *value;
 
-  if (frame->callee.definition && frame->callee.definition->locals.contains(name))
-    return builder.error() << "'" << name << "' is read before it is assigned";
+  if (isLocal)
+    return builder.error() << "'" << name << "' is read before it is assigned" << note
+                           << "a name that a function assigns anywhere is local to all of it";
   std::vector<std::string> names;
   if (frame->callee.file)
     llvm::append_range(names, llvm::map_range(frame->callee.file->bindings.keys(),
@@ -57,16 +60,47 @@ FailureOr<std::optional<Val>> Evaluator::findGlobal(StringRef name) {
     return globals[name];
   }
 
-  if (auto entry = file->bindings.find(name); entry != file->bindings.end()) {
-    const Binding *after = llvm::partition_point(
-        entry->second, [&](const Binding &each) { return each.span.begin < frame->visibleBefore; });
-    if (after != entry->second.begin())
-      return std::optional(TRY(resolve(*file, name, after[-1])));
-  }
-  for (StringRef package : llvm::reverse(file->starImports))
-    if (const Val *value = library.findPath((package + "." + name).str()))
+  const Binding *latest = nullptr;
+  auto isVisible = [&](const Binding &each) { return each.span.begin < frame->visibleBefore; };
+  if (auto entry = file->bindings.find(name); entry != file->bindings.end())
+    if (const Binding *after = llvm::partition_point(entry->second, isVisible);
+        after != entry->second.begin())
+      latest = after - 1;
+  for (const Binding &star : llvm::reverse(file->starImports)) {
+    if (!isVisible(star) || (latest && star.span.begin < latest->span.begin))
+      continue;
+    if (const Val *value = library.findPath((star.path + "." + name).str()))
       return optional(value);
-  return optional(nullptr);
+    if (latest && latest->kind == Binding::Kind::Constant && !library.findPath(star.path))
+      return std::optional(TRY(resolve(*file, name, {Binding::Kind::Skipped, star.span})));
+  }
+  if (!latest)
+    return optional(nullptr);
+  Val value = TRY(resolve(*file, name, *latest));
+  TRY(checkUndisturbed(*file, name, value));
+  if (file->opaqueCode && latest->kind == Binding::Kind::Constant)
+    TRY(resolve(*file, name, {Binding::Kind::Skipped, *file->opaqueCode}));
+  return std::optional(value);
+}
+
+LogicalResult Evaluator::checkUndisturbed(const SyntaxTree &file, StringRef name,
+                                          const Val &value) {
+  using enum Disturbance::Reach;
+  auto [reach, span] = file.disturbances.lookup(name);
+  if (reach == Name)
+    return resolve(file, name, {Binding::Kind::Skipped, span});
+  if (reach == None)
+    return success();
+  builder.spend(value.asRecord() ? value.asRecord()->weight / 16 : 0);
+  Disturbance::Reach how = reach;
+  if (!value.anyPart([&](const Val &part) {
+        return part.asTuple() && part.asTuple()->isList() && (how == Contents || &part != &value);
+      }))
+    return success();
+  return builder.error() << "'" << name << "' holds a list that line "
+                         << file.source.position(span.begin).line << " may change" << note
+                         << "a kernel file is read and never run; if nothing changes the list, "
+                            "write it as a tuple";
 }
 
 FailureOr<Val> Evaluator::resolve(const SyntaxTree &file, StringRef name, const Binding &binding) {

@@ -60,9 +60,9 @@ LogicalResult Evaluator::execute(const Stmt &stmt) {
 LogicalResult Evaluator::executeExpression(const Stmt &stmt) {
   if (stmt.value->kind == Expr::Kind::String)
     return success();
-  Val value = TRY(evaluate(*stmt.value));
   if (stmt.value->kind != Expr::Kind::Call)
-    return success();
+    return evaluate(*stmt.value);
+  Val value = TRY(evaluateUnusedCall(*stmt.value));
   ArrayRef<const Expr *> operands = stmt.value->operands;
   // As a statement, `tl.multiple_of(x, 16)` speaks of the variable.
   if (auto hint =
@@ -152,9 +152,7 @@ LogicalResult Evaluator::executeReturn(const Stmt &stmt) {
 }
 
 LogicalResult Evaluator::executeAssert(const Stmt &stmt) {
-  Val condition = TRY(evaluate(*stmt.value));
-  if (!condition.is<Tensor>())
-    condition = TRY(truthOf(condition));
+  Val condition = TRY(evaluateTruth(*stmt.value));
   if (condition.isIdentical(true))
     return success();
   Val message =

@@ -2,7 +2,7 @@
 // leaves operations behind. Calls are inlined, and a branch that is not taken is never looked at.
 //
 // Each part has its file: EvaluateExpression, EvaluateStatement, EvaluateLoop, EvaluateCall,
-// EvaluateName, EvaluateMember (attributes and subscripts) and HostBridge.
+// EvaluateName, EvaluateMember (attributes and subscripts), Text and HostBridge.
 
 #pragma once
 
@@ -50,6 +50,11 @@ public:
   FailureOr<std::optional<Val>> findAttribute(const Val &object, StringRef name);
   FailureOr<Val> attribute(const Val &object, StringRef name);
 
+  /// Python's `format`, after the `conversion` 'r' or 's' if any. A run-time value gives a Text.
+  FailureOr<Val> format(const Val &value, StringRef conversion = "s", StringRef specification = "");
+
+  /// Has the host apply one of Python's own functions, such as "builtins.len", to its objects.
+  FailureOr<Val> askPython(const llvm::Twine &function, ArrayRef<Val> arguments);
   FailureOr<Val> fromHost(const HostValue &value);
   StringRef save(StringRef text) { return strings.save(text); }
   void print(StringRef line);
@@ -64,6 +69,8 @@ private:
     bool isConstexpr = false;
     /// Its operations and errors are placed at the user's call.
     bool isPrelude = false;
+    /// False where an assignment by `:=` would be lost.
+    bool mayAssign = true;
     /// Of a file's top level: only what is bound before this offset is visible.
     uint32_t visibleBefore = UINT32_MAX;
     /// The variables of the comprehensions in progress.
@@ -93,15 +100,23 @@ private:
   FailureOr<Val> evaluateUnary(const Expr &expr);
   FailureOr<Val> evaluateBinary(const Expr &expr);
   FailureOr<Val> evaluateChain(const Expr &expr);
-  FailureOr<Val> evaluateLogical(const Expr &expr);
+  FailureOr<Val> evaluateLogical(const Expr &expr, bool onlyTruth);
+  FailureOr<Val> evaluateNamed(const Expr &expr);
+  FailureOr<Val> compareIdentity(const Val &left, const Val &right);
   FailureOr<Val> evaluateConditional(const Expr &expr);
   LogicalResult comprehend(const Expr &element, ArrayRef<const Expr *> clauses,
                            std::vector<Val> &results);
-  /// The same as `truthOf`, but a tile is an error.
+  FailureOr<Val> evaluateTruth(const Expr &expr);
+  /// The same, but a tile is an error.
   FailureOr<Val> evaluateCondition(const Expr &expr);
 
   // Calls.
   FailureOr<Val> evaluateCall(const Expr &expr);
+  /// As `evaluateCall` and `call`, but the result may be a Perhaps.
+  FailureOr<Val> evaluateUnusedCall(const Expr &expr);
+  FailureOr<Val> invoke(const Val &function, ArrayRef<Passed> arguments);
+  /// The value in a Perhaps, where the program stops if it has none; any other value as it is.
+  Val demand(const Val &value);
   FailureOr<Val> defaultFor(const Callee &callee, size_t index);
   FailureOr<Val> construct(const Record &tupleClass, ArrayRef<Passed> arguments);
 
@@ -109,6 +124,7 @@ private:
   FailureOr<Val> lookup(StringRef name);
   FailureOr<std::optional<Val>> findGlobal(StringRef name);
   FailureOr<Val> resolve(const SyntaxTree &file, StringRef name, const Binding &binding);
+  LogicalResult checkUndisturbed(const SyntaxTree &file, StringRef name, const Val &value);
   /// Evaluates an expression that stands outside any function's body.
   FailureOr<Val> evaluateOutside(const Callee &scope, const Expr &expr, uint32_t visibleBefore);
   std::optional<Val> methodOf(StringRef space, const Val &receiver, StringRef name) const;
@@ -129,6 +145,7 @@ private:
   LogicalResult executeRaise(const Stmt &stmt);
   LogicalResult executeFor(const Stmt &stmt);
   LogicalResult executeRange(const Stmt &stmt, const Record &range);
+  FailureOr<Val> outlive(StringRef name, const Val &before, const Val &last, Tensor runs);
   LogicalResult executeWhile(const Stmt &stmt);
   using Setter = llvm::function_ref<void(StringRef, Val)>;
   LogicalResult unpack(const Expr &target, const Val &value, Setter set);
@@ -142,10 +159,7 @@ private:
   FailureOr<std::optional<Val>> fromHost(llvm::Expected<std::optional<HostValue>> answer);
   FailureOr<HostValue> toHost(const Val &value);
   FailureOr<Callee> loadFromHost(HostObject function);
-  FailureOr<Val> callHost(HostObject object, ArrayRef<Passed> arguments);
-  /// Nothing if `object` lacks that special method, or it gives `NotImplemented`.
-  FailureOr<std::optional<Val>> callSpecial(const Val &object, const llvm::Twine &name,
-                                            ArrayRef<Val> arguments);
+  FailureOr<Val> callHost(const HostValue &function, ArrayRef<Passed> arguments);
   FailureOr<Val> applyHostBinary(Operator op, const Val &left, const Val &right);
 
   Host *host;

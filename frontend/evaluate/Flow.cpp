@@ -47,6 +47,7 @@ void Flow::doBreak() {
 
 void Flow::doReturn(Val value) {
   setFlags(true);
+  returnsValue |= !value.isNone();
   set(result, std::move(value));
 }
 
@@ -54,9 +55,26 @@ Val Flow::unusable(const llvm::Twine &reason) const {
   return Unusable{std::make_shared<const std::string>(reason.str()), builder.span};
 }
 
+/// A block pointer that has been advanced by an int64 on one path has such offsets on all.
+void Flow::widenOffsets(Record &blockPointer, const Record &other) {
+  std::vector<Val> offsets = blockPointer.items[4].asTuple()->items;
+  mlir::OpBuilder::InsertionGuard guard(builder.ir);
+  for (auto [offset, others] : llvm::zip_equal(offsets, other.items[4].asTuple()->items)) {
+    if (others.as<Tensor>()->dtype != DType::Int64)
+      continue;
+    builder.ir.setInsertionPointAfterValue(offset.as<Tensor>()->ir);
+    offset = *builder.cast(*offset.as<Tensor>(), DType::Int64);
+  }
+  blockPointer.items[4] = Val::tuple(std::move(offsets));
+}
+
 bool Flow::align(Val &a, Val &b) {
   if (a.hasSameForm(b))
     return true;
+  for (auto [own, other] : {std::pair(&a, &b), std::pair(&b, &a)})
+    if (const Record *perhaps = other->asRecord(Record::Kind::Perhaps))
+      if (!own->asRecord(Record::Kind::Perhaps))
+        *own = Record{Record::Kind::Perhaps, {*own, true}, {}, perhaps->name};
   if (a.asRecord() && b.asRecord()) {
     Record x = *a.asRecord();
     Record y = *b.asRecord();
@@ -65,6 +83,10 @@ bool Flow::align(Val &a, Val &b) {
     // A block's shape must stay a constant.
     if (x.kind >= Record::Kind::BlockPointer && !x.items[3].isIdentical(y.items[3]))
       return false;
+    if (x.kind == Record::Kind::BlockPointer) {
+      widenOffsets(x, y);
+      widenOffsets(y, x);
+    }
     for (auto [first, second] : llvm::zip_equal(x.items, y.items))
       if (!align(first, second))
         return false;
@@ -155,7 +177,9 @@ public:
     for (int side : {0, 1}) {
       const Val *own = found[side];
       const Val *other = found[1 - side];
-      if (other && isIrrelevant(*arms[side], name, own) && !(own && own->hasSameForm(*other)))
+      if (!other || (own && own->hasSameForm(*other)))
+        continue;
+      if (isIrrelevant(*arms[side], name, own) || leavesGap(*arms[side], name, own))
         return mergeOneSided(name, *other, 1 - side);
     }
     if (!found[0] || !found[1])
@@ -195,10 +219,18 @@ public:
 private:
   /// Whether nothing can read the variable on the runs that take this arm.
   bool isIrrelevant(const Arm &arm, StringRef name, const Val *value) const {
-    if (name == result)
-      return !value;
-    return flow.isSurely(arm, returning) ||
-           (flow.isSurely(arm, skipping) && (!value || value->is<Unusable>()));
+    return name == result ? !value : flow.isSurely(arm, returning);
+  }
+
+  /// Whether this arm skips what follows and has no value for the variable, which is then noted.
+  bool leavesGap(const Arm &arm, StringRef name, const Val *value) {
+    if (name == result || !flow.isSurely(arm, skipping) || (value && !value->is<Unusable>()))
+      return false;
+    Gaps &gaps = flow.gaps.back();
+    (flow.isSurely(arm, stopping) ? gaps.afterLoop : gaps.afterTrip)
+        .insert({name, value ? *value
+                             : flow.unusable("a 'break' or a 'continue' may skip its assignment")});
+    return true;
   }
 
   void mergeOneSided(StringRef name, const Val &value, int side) {
@@ -310,9 +342,17 @@ FailureOr<Val> Flow::choose(Tensor condition,
 
 FailureOr<Val> Flow::runFunction(Body body) {
   TRY(body());
-  TRY(closeGuards(0, [](StringRef name) { return name == result; }));
+  TRY(closeGuards(
+      0, [&](StringRef name) { return name == result || (returnsValue && name == returning); }));
   const Val *value = find(result);
-  return value ? *value : Val();
+  if (!value || value->isNone())
+    return Val();
+  if (find(returning)->isIdentical(true))
+    return *value;
+  return Val(Record{Record::Kind::Perhaps,
+                    {*value, *find(returning)},
+                    {},
+                    "the function ended without a 'return', and its result is used"});
 }
 
 FailureOr<bool> Flow::runUnrolledTrip(Body body) {
@@ -320,6 +360,8 @@ FailureOr<bool> Flow::runUnrolledTrip(Body body) {
   TRY(proceed());
   TRY(body());
   TRY(closeGuards(outerGuards));
+  for (auto &[name, reason] : std::exchange(gaps.back().afterTrip, {}))
+    set(name, reason);
   set(skipping, Val(*find(stopping)));
   return !find(stopping)->isIdentical(true);
 }
@@ -327,16 +369,21 @@ FailureOr<bool> Flow::runUnrolledTrip(Body body) {
 LogicalResult Flow::finishLoop(Body elseBody, bool hasElse) {
   Val stopped = *find(stopping);
   setFlags(Val(*find(returning)));
-  if (!hasElse || stopped.isIdentical(true))
+  Scope missing = std::move(gaps.back().afterLoop);
+  gaps.pop_back();
+  auto leaveByBreak = [&] {
+    for (auto &[name, reason] : missing)
+      set(name, reason);
     return success();
+  };
+  if (!hasElse || stopped.isIdentical(true))
+    return leaveByBreak();
   if (stopped.is<bool>())
     return elseBody();
-  return branch(
-      *stopped.as<Tensor>(), [] { return success(); },
-      [&] {
-        setFlags(false);
-        return elseBody();
-      });
+  return branch(*stopped.as<Tensor>(), leaveByBreak, [&] {
+    setFlags(false);
+    return elseBody();
+  });
 }
 
 } // namespace despina::frontend

@@ -42,13 +42,16 @@ public:
   /// Whether the next statement can be reached. If only on some runs, opens a guard for it.
   FailureOr<bool> proceed();
 
-  /// Runs a function's whole body, and gives what it returns.
+  /// Runs a function's whole body, and gives what it returns: a Perhaps, if a run may fall off its
+  /// end.
   FailureOr<Val> runFunction(Body body);
 
   LogicalResult branch(Tensor condition, Body thenBody, Body elseBody);
   /// A run-time conditional expression.
   FailureOr<Val> choose(Tensor condition, llvm::function_ref<FailureOr<Val>(bool)> evaluateArm);
 
+  /// Begins a loop of either kind.
+  void startLoop() { gaps.emplace_back(); }
   /// Runs one trip of an unrolled loop, and says whether another can follow it.
   FailureOr<bool> runUnrolledTrip(Body body);
 
@@ -83,6 +86,11 @@ private:
     mlir::Block *parent;
     Span span;
   };
+  /// The variables that have no one value on some path that skips part of a loop. The other paths
+  /// may read them, until that one joins them again. Each maps to its Unusable.
+  struct Gaps {
+    Scope afterTrip, afterLoop;
+  };
   class Join;
   class LoopBuilder;
 
@@ -104,11 +112,14 @@ private:
 
   /// Gives two values one form, by turning numbers into run-time values, if that can be done.
   bool align(Val &a, Val &b);
+  void widenOffsets(Record &blockPointer, const Record &other);
   Val unusable(const llvm::Twine &reason) const;
 
   Builder &builder;
   std::vector<Scope> scopes;
   std::vector<Guard> guards;
+  std::vector<Gaps> gaps; ///< Of each loop in progress.
+  bool returnsValue = false;
 };
 
 } // namespace despina::frontend

@@ -43,6 +43,7 @@ private:
     if (!loop.test)
       counter = builder.addArgument(block, loop.start);
     inside.clear();
+    flow.gaps.back() = {};
     for (auto &[name, value] : entry)
       inside[name] = value.mapTensors([&](Tensor t) { return builder.addArgument(block, t).ir; });
 
@@ -56,6 +57,8 @@ private:
           return loop.body(counter);
         },
         keep, block));
+    for (auto &[name, reason] : flow.gaps.back().afterTrip)
+      body.writes[name] = reason;
     assignedInBody.insert_range(body.writes.keys());
     assignedInBody.remove_if([](StringRef name) { return name.starts_with("$"); });
     return success();
@@ -166,25 +169,35 @@ private:
     return op.getResults();
   }
 
+  /// Carries the counter, and whether it is short of the stop. That is found before each step is
+  /// taken, since the last may wrap.
+  LogicalResult carryCounter() {
+    Tensor runs = TRY(builder.binary(Operator::Lt, loop.start, loop.stop));
+    body.block->insertArgument(1, runs.ir.getType(), builder.location());
+    mlir::Block *parent = TRY(builder.enter(body.block));
+    Tensor counter{body.block->getArgument(0), loop.start.dtype};
+    DType distance = *DType::integer(counter.dtype.bits(), /*isSigned=*/false);
+    Tensor left = TRY(builder.binary(Operator::Sub, Tensor{loop.stop.ir, distance},
+                                     Tensor{counter.ir, distance}));
+    Tensor goesOn = TRY(builder.binary(Operator::Gt, left, Tensor{loop.step.ir, distance}));
+    Tensor next = TRY(builder.binary(Operator::Add, counter, loop.step));
+    builder.leave(parent);
+    yielded.insert(yielded.begin(), {next.ir, goesOn.ir});
+    initial.insert(initial.begin(), {loop.start.ir, runs.ir});
+    return success();
+  }
+
   FailureOr<mlir::ValueRange> buildWhile() {
-    size_t counters = loop.test ? 0 : 1;
-    if (counters > 0) {
-      mlir::Block *parent = TRY(builder.enter(body.block));
-      Tensor counter{body.block->getArgument(0), loop.start.dtype};
-      yielded.insert(yielded.begin(), TRY(builder.binary(Operator::Add, counter, loop.step)).ir);
-      initial.insert(initial.begin(), loop.start.ir);
-      builder.leave(parent);
-    }
+    size_t counters = loop.test ? 0 : 2;
+    if (counters > 0)
+      TRY(carryCounter());
 
     mlir::Block *before = builder.newBlock();
     for (mlir::Value value : initial)
       before->addArgument(value.getType(), value.getLoc());
     mlir::ValueRange carried = before->getArguments().drop_front(counters);
     auto test = [&]() -> FailureOr<Val> {
-      if (loop.test)
-        return Val(TRY(loop.test()));
-      Tensor counter{before->getArgument(0), loop.start.dtype};
-      return Val(TRY(builder.binary(Operator::Lt, counter, loop.stop)));
+      return Val(loop.test ? TRY(loop.test()) : Tensor{before->getArgument(1), DType::Int1});
     };
     Val goesOn;
     TRY(flow.runArm(

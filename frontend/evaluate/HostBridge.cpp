@@ -28,6 +28,10 @@ void Evaluator::print(StringRef line) {
 }
 
 FailureOr<Val> Evaluator::fromHost(const HostValue &value) {
+  auto withOrigin = [&](Val plain) {
+    plain.origin = host ? value.handle : 0;
+    return plain;
+  };
   switch (value.kind) {
   case Kind::None:
     return Val();
@@ -36,11 +40,11 @@ FailureOr<Val> Evaluator::fromHost(const HostValue &value) {
   case Kind::Int:
     if (value.integer.getSignificantBits() > limits::integerBits)
       return builder.error() << "this integer needs more than " << limits::integerBits << " bits";
-    return Val(value.integer);
+    return withOrigin(value.integer);
   case Kind::Float:
-    return Val(value.real);
+    return withOrigin(value.real);
   case Kind::String:
-    return Val::string(value.text);
+    return withOrigin(Val::string(value.text));
   case Kind::Type:
     if (std::optional<DType> type = DType::parse(value.text))
       return Val(*type);
@@ -74,6 +78,8 @@ FailureOr<std::optional<Val>> Evaluator::fromHost(llvm::Expected<std::optional<H
 
 FailureOr<HostValue> Evaluator::toHost(const Val &value) {
   Val known = builder.folded(value);
+  if (known.origin)
+    return HostValue::ofText(Kind::Object, "", known.origin);
   if (known.isNone())
     return HostValue();
   if (const auto *flag = known.as<bool>())
@@ -95,6 +101,11 @@ FailureOr<HostValue> Evaluator::toHost(const Val &value) {
   if (const auto *function = known.as<FileFunction>())
     return HostValue::ofText(Kind::Builtin,
                              Library::pathOf(("tl." + function->definition->name).str()));
+
+  if (const auto *space = known.as<Namespace>())
+    return HostValue::ofText(Kind::Builtin, Library::pathOf(space->name));
+  if (const Record *slice = known.asRecord(Record::Kind::Slice))
+    return toHost(TRY(askPython("builtins.slice", slice->items)));
 
   const Record *tuple = known.asTuple();
   if (!tuple)
@@ -120,7 +131,7 @@ FailureOr<Callee> Evaluator::loadFromHost(HostObject function) {
                 loaded.defaults ? &*loaded.defaults : nullptr};
 }
 
-FailureOr<Val> Evaluator::callHost(HostObject object, ArrayRef<Passed> arguments) {
+FailureOr<Val> Evaluator::callHost(const HostValue &function, ArrayRef<Passed> arguments) {
   std::vector<HostValue> values;
   std::vector<std::string> keywords;
   for (bool isKeyword : {false, true}) {
@@ -133,57 +144,23 @@ FailureOr<Val> Evaluator::callHost(HostObject object, ArrayRef<Passed> arguments
         keywords.push_back(argument.name.str());
     }
   }
-  return fromHost(TRY(ask(host->call(object.handle, values, keywords))));
+  return fromHost(TRY(ask(host->call(function, values, keywords))));
 }
 
-FailureOr<std::optional<Val>> Evaluator::callSpecial(const Val &object, const llvm::Twine &name,
-                                                     ArrayRef<Val> arguments) {
-  std::optional<Val> result;
-  if (object.is<HostObject>() && !object.as<HostObject>()->isFunction)
-    if (std::optional<Val> method = TRY(findAttribute(object, name.str())))
-      result = TRY(callWith(*method, arguments));
-  if (result && result->is<HostObject>() &&
-      result->as<HostObject>()->name.contains("NotImplemented"))
-    result.reset();
-  return result;
+FailureOr<Val> Evaluator::askPython(const llvm::Twine &function, ArrayRef<Val> arguments) {
+  auto passed =
+      llvm::map_to_vector(arguments, [&](const Val &value) { return Passed{value, builder.span}; });
+  return callHost(HostValue::ofText(Kind::Builtin, function.str()), passed);
 }
 
 FailureOr<Val> Evaluator::applyHostBinary(Operator op, const Val &left, const Val &right) {
   using enum Operator;
-  if (op == In || op == NotIn) {
-    if (std::optional<Val> found = TRY(callSpecial(right, "__contains__", left)))
-      return Val(isTruthy(*found) == (op == In));
-    return foldBinary(builder, op, left, right);
-  }
-  // For each operator, its special method, and the one to try on the right operand.
-  static constexpr std::pair<StringRef, StringRef> methods[] = {{"add", "radd"},
-                                                                {"sub", "rsub"},
-                                                                {"mul", "rmul"},
-                                                                {"truediv", "rtruediv"},
-                                                                {"floordiv", "rfloordiv"},
-                                                                {"mod", "rmod"},
-                                                                {"pow", "rpow"},
-                                                                {"matmul", "rmatmul"},
-                                                                {"lshift", "rlshift"},
-                                                                {"rshift", "rrshift"},
-                                                                {"and", "rand"},
-                                                                {"or", "ror"},
-                                                                {"xor", "rxor"},
-                                                                {"eq", "eq"},
-                                                                {"ne", "ne"},
-                                                                {"lt", "gt"},
-                                                                {"le", "ge"},
-                                                                {"gt", "lt"},
-                                                                {"ge", "le"}};
-  auto [forward, reflected] = methods[static_cast<size_t>(op)];
-  if (!left.is<Tensor>() && !right.is<Tensor>()) {
-    if (std::optional<Val> result = TRY(callSpecial(left, "__" + forward + "__", right)))
-      return *result;
-    if (std::optional<Val> result = TRY(callSpecial(right, "__" + reflected + "__", left)))
-      return *result;
-    return foldBinary(builder, op, left, right);
-  }
-  return Val(TRY(builder.binary(op, left, right)));
+  if (op == In || op == NotIn)
+    return Val(isTruthy(TRY(askPython("operator.contains", {right, left}))) == (op == In));
+  static constexpr StringRef names[] = {
+      "add",  "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift",
+      "and_", "or_", "xor", "eq",      "ne",       "lt",  "le",  "gt",     "ge"};
+  return askPython("operator." + names[static_cast<size_t>(op)], {left, right});
 }
 
 } // namespace despina::frontend

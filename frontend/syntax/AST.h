@@ -66,6 +66,7 @@ struct Expr {
     Float,         ///< `real`
     String,        ///< `text`
     Format,        ///< An f-string: the operands' texts, joined.
+    Field,         ///< Of an f-string. operands: value, format. `text` is the letter after `!`.
     Name,          ///< `text`
     Attribute,     ///< operand.`text`
     Subscript,     ///< operands: value, index
@@ -73,14 +74,15 @@ struct Expr {
     Call,          ///< operands: callee, arguments...
     Keyword,       ///< `text`=operand, as an argument.
     Starred,       ///< *operand
-    Tuple,         ///< (operands...) or [operands...]
-    Comprehension, ///< operands: element, clauses...
+    Tuple,         ///< (operands...), or [operands...] if `text` is "list".
+    Comprehension, ///< operands: element, clauses... `text` is as for a Tuple.
     ForClause,     ///< operands: target, iterable. Any other clause is a condition.
     Unary,         ///< `op` operand
     Binary,        ///< operands: left, right
     Chain,         ///< a < b < c: Binary operands, each sharing its right side with the next.
     Logical,       ///< Two or more operands, joined by And or by Or.
     Conditional,   ///< operands: test, then, else
+    Named,         ///< `text` := operand
     Unsupported,   ///< `text` says what it is.
   };
 
@@ -163,6 +165,19 @@ struct Binding {
   const FunctionDef *function = nullptr;
 };
 
+/// What a kernel file's top level, if it were run, might do to a name behind its binding's back.
+struct Disturbance {
+  /// Each includes the one before it.
+  enum class Reach : uint8_t {
+    None,
+    Items,    ///< Change a list inside its value.
+    Contents, ///< Change its value, if that is a list.
+    Name,     ///< Bind it anew, at any time.
+  };
+  Reach reach = Reach::None;
+  Span span;
+};
+
 /// A source and everything parsed from it.
 struct SyntaxTree {
   SyntaxTree(StringRef text, StringRef path, unsigned firstLine = 1)
@@ -172,7 +187,10 @@ struct SyntaxTree {
   std::deque<FunctionDef> functions;
   /// Of a kernel file: each name's bindings, in the order of the text.
   llvm::StringMap<llvm::SmallVector<Binding, 1>> bindings;
-  std::vector<StringRef> starImports;
+  std::vector<Binding> starImports;
+  llvm::StringMap<Disturbance> disturbances;
+  /// A use of `globals` or `exec`, which may bind any name.
+  std::optional<Span> opaqueCode;
 
   llvm::BumpPtrAllocator arena; ///< Expressions, their operands and their texts.
   std::deque<Stmt> statements;

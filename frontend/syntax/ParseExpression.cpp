@@ -126,8 +126,11 @@ Parser::ExprResult Parser::parseExpression() {
   }
   const Expr *value = TRY(parseLogical(Operator::Or));
   if (accept(":=")) {
-    TRY(parseExpression());
-    return make(Kind::Unsupported, since(first), {}, "an assignment inside an expression");
+    if (value->kind != Kind::Name)
+      return error(value->span) << "':=' assigns only to a name";
+    TRY(declareTarget(value));
+    const Expr *assigned = TRY(parseExpression());
+    return make(Kind::Named, since(first), assigned, value->text);
   }
   if (!accept("if"))
     return value;
@@ -184,11 +187,19 @@ Parser::ExprResult Parser::parseComparison() {
   Span first = peek().span;
   const Expr *left = TRY(parseBinary(1));
   Exprs links;
+  bool isAmbiguous = false;
   while (std::optional<Operator> op = acceptOperator()) {
+    // In `i > 0 & i < n` the middle operand is `0 & i`, which nobody means.
+    if (!links.empty() && left->kind == Kind::Binary && left->op >= Operator::BitAnd &&
+        left->op <= Operator::BitXor && left->span.end == links.back()->span.end)
+      isAmbiguous = true;
     const Expr *right = TRY(parseBinary(1));
     links.push_back(make(Kind::Binary, since(first), *op, {left, right}));
     left = right;
   }
+  if (isAmbiguous)
+    return make(Kind::Unsupported, since(first), {},
+                "comparisons joined by '&', '|' or '^' without parentheses around each");
   if (links.size() > 1)
     return make(Kind::Chain, since(first), links);
   return links.empty() ? left : links.front();
@@ -319,13 +330,14 @@ Parser::ExprResult Parser::parseAtom() {
 Parser::ExprResult Parser::parseBracketed() {
   Span first = peek().span;
   StringRef close = take().is("(") ? ")" : "]";
+  StringRef name = close == "]" ? "list" : "";
   Exprs items;
   while (!accept(close)) {
     const Expr *item = TRY(parseStarred());
     if (items.empty() && peek().is("for")) {
       item = TRY(parseComprehension(item));
       TRY(expect(close));
-      return item;
+      return make(Kind::Comprehension, item->span, item->operands, name);
     }
     if (items.empty() && close == ")" && accept(close))
       return item;
@@ -333,7 +345,7 @@ Parser::ExprResult Parser::parseBracketed() {
     if (!accept(",") && !peek().is(close))
       return expected("',' or '" + close + "'");
   }
-  return make(Kind::Tuple, since(first), items);
+  return make(Kind::Tuple, since(first), items, name);
 }
 
 Parser::ExprResult Parser::parseComprehension(const Expr *element) {

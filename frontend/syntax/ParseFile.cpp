@@ -1,9 +1,9 @@
 // The top level of a kernel file, which is read and never run.
 //
 // Imports, assignments, @jit functions and named tuples become bindings. Other statements are
-// skipped, but a name that one of them assigns is marked, so that a kernel which uses it gets an
-// error and not a stale value.
+// skipped, and Effects.h finds what they might have changed.
 
+#include "frontend/syntax/Effects.h"
 #include "frontend/syntax/Parser.h"
 
 namespace despina::frontend {
@@ -14,6 +14,7 @@ LogicalResult Parser::parseFile(SyntaxTree &tree, Diagnostic &diagnostic) {
   Parser parser(tree, TRY(tokenize(tree.source, diagnostic)), diagnostic);
   while (parser.peek().kind != Token::Kind::End)
     TRY(parser.parseTopLevel());
+  findEffects(tree, parser.tokens);
   return success();
 }
 
@@ -24,7 +25,7 @@ LogicalResult Parser::parseTopLevel() {
     return error(peek().span) << "this line is indented further than the one before it";
   if (peek().is("@") || peek().is("def") || peek().is("class"))
     return parseTopLevelDefinition();
-  if (peek().is("if") && peek(1).is("__name__")) {
+  if (peek().is("if") && peek(1).is("__name__") && peek(2).is("==")) {
     skipStatement();
     return success();
   }
@@ -127,7 +128,7 @@ LogicalResult Parser::parseImport(bool onlyIfNew) {
       package += TRY(parseDottedName());
     TRY(expect("import"));
     if (accept("*")) {
-      tree.starImports.push_back(StringRef(package).copy(tree.arena));
+      tree.starImports.push_back({Kind::Import, since(first), StringRef(package).copy(tree.arena)});
       return success();
     }
     package += '.';
@@ -142,6 +143,8 @@ LogicalResult Parser::parseImport(bool onlyIfNew) {
       path = name;
     if (!onlyIfNew || !tree.bindings.contains(name))
       bind(name, {Kind::Import, since(first), StringRef(path).copy(tree.arena)});
+    else if (tree.bindings[name].back().kind != Kind::Import)
+      bind(name, {Kind::Skipped, since(first)});
   } while (accept(",") && !peek().is(")"));
   return isParenthesized ? expect(")") : success();
 }
@@ -162,13 +165,6 @@ LogicalResult Parser::skimCompoundStatement() {
       bind(peek(1).text(), {Kind::Skipped, peek().span});
       skipStatement();
     } else {
-      StringRef after = peek(1).text();
-      bool isAssigned =
-          previous.is("for") || previous.is("as") || (startsStatement && after == ":") ||
-          ((startsStatement || previous.is(",")) &&
-           (after == "," || (peek(1).kind == Token::Kind::Symbol && after.ends_with("="))));
-      if (peek().kind == Token::Kind::Name && isAssigned)
-        bind(peek().text(), {Kind::Skipped, peek().span});
       skipBracketed();
     }
   }

@@ -68,8 +68,7 @@ static size_t decodeEscape(StringRef rest, std::string &out) {
   return digits.size() + (isHex ? 1 : 0);
 }
 
-/// Parses the field whose text starts `rest`, and returns the offset just past its '}'. As in
-/// Triton, a conversion or a format after the expression has no effect.
+/// Parses the field whose text starts `rest`, and returns the offset just past its '}'.
 FailureOr<uint32_t> Parser::parseField(Span rest, Exprs &pieces) {
   Parser field(tree, TRY(tokenizeField(rest, diagnostic)), diagnostic);
   field.depth = depth + 1;
@@ -77,43 +76,55 @@ FailureOr<uint32_t> Parser::parseField(Span rest, Exprs &pieces) {
   const Expr *value = TRY(field.parseList(&Parser::parseStarred));
   if (field.peek().kind != Token::Kind::End)
     return field.expected("'}'");
+  if (llvm::any_of(field.tokens, [](const Token &token) { return token.is(":="); }))
+    value = make(Kind::Unsupported, value->span, {}, "an assignment inside an f-string");
 
   StringRef text = rest.source->text();
   uint32_t at = field.peek().span.begin;
-  if (text[at] == '=')
-    pieces.push_back(make(Kind::String, rest, {}, text.slice(rest.begin, at + 1)));
-  pieces.push_back(value);
+  StringRef conversion;
+  if (text[at] == '=') {
+    at = text.find_first_not_of(' ', at + 1);
+    pieces.push_back(make(Kind::String, rest, {}, text.slice(rest.begin, at)));
+    conversion = text[at] == ':' ? "" : "r";
+  }
+  if (text[at] == '!' && at + 2 < rest.end) {
+    conversion = text.substr(at + 1, 1);
+    at += 2;
+  }
+  uint32_t formatBegin = text[at] == ':' ? at + 1 : at;
   for (int open = 1; at < rest.end; ++at) {
     open += static_cast<int>(text[at] == '{') - static_cast<int>(text[at] == '}');
-    if (open == 0)
-      return at + 1;
+    if (open > 0)
+      continue;
+    Exprs format;
+    TRY(field.parsePieces({rest.source, formatBegin, at}, /*isRaw=*/true, /*isFormatted=*/true,
+                          format));
+    Span span{rest.source, rest.begin - 1, at + 1};
+    pieces.push_back(
+        make(Kind::Field, span, {value, make(Kind::Format, span, format)}, conversion));
+    return at + 1;
   }
   return error(rest) << "this field of an f-string is never closed";
 }
 
-LogicalResult Parser::parseStringPieces(Token token, Exprs &pieces) {
-  StringRef prefix = token.text().take_while(llvm::isAlpha);
-  bool isRaw = prefix.contains_insensitive('r');
-  bool isFormatted = prefix.contains_insensitive('f');
-  StringRef quoted = token.text().substr(prefix.size());
-  uint32_t quotes = quoted.size() >= 6 && quoted[1] == quoted[0] ? 3 : 1;
-  uint32_t end = token.span.end - quotes;
-  StringRef text = token.span.source->text().take_front(end);
-
+LogicalResult Parser::parsePieces(Span span, bool isRaw, bool isFormatted, Exprs &pieces) {
+  StringRef text = span.source->text().take_front(span.end);
   std::string literal;
   auto flush = [&] {
-    pieces.push_back(make(Kind::String, token.span, {}, StringRef(literal).copy(tree.arena)));
+    pieces.push_back(make(Kind::String, span, {}, StringRef(literal).copy(tree.arena)));
     literal.clear();
   };
-  for (uint32_t at = token.span.begin + prefix.size() + quotes; at < end;) {
+  for (uint32_t at = span.begin; at < span.end;) {
     char c = text[at++];
-    if (c == '\\' && !isRaw && at < end) {
+    if (c == '\\' && !isRaw && text.substr(at).starts_with("N{")) {
+      pieces.push_back(make(Kind::Unsupported, span, {}, "a character given by its name"));
+    } else if (c == '\\' && !isRaw && at < span.end) {
       at += decodeEscape(text.substr(at), literal);
-    } else if (isFormatted && (c == '{' || c == '}') && at < end && text[at] == c) {
+    } else if (isFormatted && (c == '{' || c == '}') && at < span.end && text[at] == c) {
       literal += text[at++];
     } else if (isFormatted && c == '{') {
       flush();
-      at = TRY(parseField({token.span.source, at, end}, pieces));
+      at = TRY(parseField({span.source, at, span.end}, pieces));
     } else {
       literal += c;
     }
@@ -122,12 +133,28 @@ LogicalResult Parser::parseStringPieces(Token token, Exprs &pieces) {
   return success();
 }
 
+LogicalResult Parser::parseStringPieces(Token token, Exprs &pieces) {
+  StringRef prefix = token.text().take_while(llvm::isAlpha);
+  if (prefix.contains_insensitive('b') || prefix.contains_insensitive('t')) {
+    pieces.push_back(make(Kind::Unsupported, token.span, {}, "bytes or a template string"));
+    return success();
+  }
+  StringRef quoted = token.text().substr(prefix.size());
+  uint32_t quotes = quoted.size() >= 6 && quoted[1] == quoted[0] ? 3 : 1;
+  Span inside{token.span.source, token.span.begin + static_cast<uint32_t>(prefix.size()) + quotes,
+              token.span.end - quotes};
+  return parsePieces(inside, prefix.contains_insensitive('r'), prefix.contains_insensitive('f'),
+                     pieces);
+}
+
 Parser::ExprResult Parser::parseStrings() {
   Span first = peek().span;
   Exprs pieces;
   while (peek().kind == Token::Kind::String)
     TRY(parseStringPieces(take(), pieces));
-  return pieces.size() == 1 ? pieces.front() : make(Kind::Format, since(first), pieces);
+  if (pieces.size() == 1)
+    return make(pieces.front()->kind, first, {}, pieces.front()->text);
+  return make(Kind::Format, since(first), pieces);
 }
 
 } // namespace despina::frontend

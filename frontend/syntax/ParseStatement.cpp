@@ -42,6 +42,7 @@ FailureOr<FunctionDef *> Parser::parseDefinition(ArrayRef<StringRef> decorators)
   if (accept("->"))
     TRY(parseExpression());
   llvm::SaveAndRestore inFunction(function, &definition);
+  pendingAnnotations.clear();
   TRY(parseSuite(definition.body));
   return &definition;
 }
@@ -158,8 +159,10 @@ FailureOr<Stmt *> Parser::parseAssignment() {
 
   if (accept(":")) {
     stmt->extra = TRY(parseExpression());
-    if (!peek().is("="))
+    if (!peek().is("=")) {
+      pendingAnnotations[stmt->value->text] = stmt->extra;
       return makeStmt(Kind::Pass, first);
+    }
   }
   for (auto index = 0; index <= static_cast<int>(Operator::BitXor); ++index) {
     auto op = static_cast<Operator>(index);
@@ -179,6 +182,8 @@ FailureOr<Stmt *> Parser::parseAssignment() {
     TRY(declareTarget(target));
   if (stmt->targets.empty())
     stmt->kind = Kind::Expression;
+  else if (!stmt->extra && stmt->targets.front()->kind == Expr::Kind::Name)
+    stmt->extra = std::exchange(pendingAnnotations[stmt->targets.front()->text], nullptr);
   return stmt;
 }
 

@@ -63,6 +63,7 @@ private:
   ExprResult parseNumber();
   ExprResult parseStrings();
   LogicalResult parseStringPieces(Token token, Exprs &pieces);
+  LogicalResult parsePieces(Span text, bool isRaw, bool isFormatted, Exprs &pieces);
   FailureOr<uint32_t> parseField(Span rest, Exprs &pieces);
 
   // Statements.
@@ -103,6 +104,8 @@ private:
   /// For each loop around the current token, the names assigned in it so far.
   std::vector<llvm::SetVector<StringRef>> loops;
   llvm::SmallVector<StringRef> loopTargets;
+  /// From each statement `name: annotation` to the assignment that follows it.
+  llvm::DenseMap<StringRef, const Expr *> pendingAnnotations;
 };
 
 } // namespace despina::frontend

@@ -1,5 +1,5 @@
-"""Answers the frontend's questions about the Python around a kernel, and notices when an answer
-stops being true. The rules are in frontend/Host.h."""
+"""Answers the frontend's questions about the Python around a kernel, by the rules in
+frontend/Host.h, and writes each down so that a launch can ask it again."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._arguments import foreign_type_name
+from ._guards import MISSING, Ask, Guards, Question, read
 
 
 class Kind(enum.IntEnum):
@@ -45,8 +46,6 @@ class Value(NamedTuple):
     handle: int = 0
 
 
-_MISSING = object()
-_UNSTABLE = object()  # Stands for an object that can change while it stays the same object.
 _named_tuple: Any = collections.namedtuple
 
 
@@ -76,55 +75,16 @@ def _resolve(path: str) -> Any:
     return getattr(_resolve(parent), name) if parent else importlib.import_module(name)
 
 
-def _read(space: Any, name: str) -> Any:
-    """`space` is a dictionary, a closure's cell, or an object in a tuple."""
-    if isinstance(space, dict):
-        return space.get(name, _MISSING)
-    if isinstance(space, tuple):
-        return getattr(space[0], name, _MISSING)
-    try:
-        return space.cell_contents
-    except ValueError:
-        return _MISSING
-
-
-def _can_change(thing: object) -> bool:
-    return isinstance(thing, list) or (isinstance(thing, tuple) and any(map(_can_change, thing)))
-
-
-class Guards:
-    """What a kernel's compiled code took each outside name to mean. Every launch checks natively
-    that the names still hold the same objects, and calls `hold` only if one does not."""
-
-    def __init__(self) -> None:
-        # Each is (space, name, the object or _UNSTABLE, its meaning, the object).
-        self.entries: dict[tuple[int, str], tuple[Any, str, Any, str, Any]] = {}
-
-    def add(self, space: Any, name: str, thing: Any) -> None:
-        owner = space[0] if isinstance(space, tuple) else space
-        witness = _UNSTABLE if _can_change(thing) else thing
-        self.entries[id(owner), name] = (space, name, witness, _meaning(thing), thing)
-
-    def hold(self) -> bool:
-        for space, name, witness, meaning, _ in list(self.entries.values()):
-            thing = _read(space, name)
-            if thing is not witness:
-                if _meaning(thing) != meaning:
-                    return False
-                self.add(space, name, thing)
-        return True
-
-
-def _meaning(thing: Any) -> str:
-    return repr(Host(Guards()).encode(thing))
-
-
 class Host:
-    """Serves one compilation."""
+    """Serves one compilation. `roots` are the objects among the launch's constants, and the
+    questions' Guards go in `guards`."""
 
-    def __init__(self, guards: Guards) -> None:
-        self._guards = guards
+    def __init__(self, guards: list[Guards] | None = None, roots: Sequence[Any] = ()) -> None:
+        self._guards = [] if guards is None else guards
+        self._roots = tuple(roots)
+        self._questions: dict[object, Question] = {}
         self._objects: dict[int, Any] = {}
+        self._tuple_classes: dict[tuple[str, ...], Any] = {}
 
     def _handle(self, thing: Any) -> int:
         self._objects[id(thing)] = thing
@@ -133,6 +93,7 @@ class Host:
     def encode(self, thing: Any) -> Value:
         if isinstance(thing, type):
             if issubclass(thing, tuple) and hasattr(thing, "_fields"):
+                self._tuple_classes[(thing.__name__, *thing._fields)] = thing
                 defaults = tuple(map(self.encode, getattr(thing, "_field_defaults", {}).values()))
                 return Value(Kind.TUPLE_CLASS, text=thing.__name__, elements=defaults, fields=thing._fields)
         elif hasattr(type(thing), "__despina_constexpr__"):
@@ -141,17 +102,22 @@ class Host:
             return Value(Kind.TYPE, text=name)
         if thing is None:
             return Value(Kind.NONE)
-        if isinstance(thing, (bool, np.bool_)):
+        if isinstance(thing, np.generic) and isinstance(thing.item(), (int, float, str)):
+            return self.encode(thing.item())
+        if isinstance(thing, bool):
             return Value(Kind.BOOL, integer=int(thing))
-        if isinstance(thing, (int, np.integer)):
-            return Value(Kind.INT, integer=int(thing))
-        if isinstance(thing, (float, np.floating)):
-            return Value(Kind.FLOAT, real=float(thing))
-        if isinstance(thing, str):
-            return Value(Kind.STRING, text=str.__str__(thing))
+        if isinstance(thing, (int, float, str)):
+            origin = 0 if type(thing) in (int, float, str) else self._handle(thing)
+            if isinstance(thing, str):
+                return Value(Kind.STRING, text=str.__str__(thing), handle=origin)
+            if isinstance(thing, int):
+                return Value(Kind.INT, integer=int(thing), handle=origin)
+            return Value(Kind.FLOAT, real=float(thing), handle=origin)
         if isinstance(thing, (tuple, list)):
-            fields = getattr(thing, "_fields", ())
-            name = type(thing).__name__ if fields else ""
+            name = "list" if isinstance(thing, list) else ""
+            if fields := getattr(thing, "_fields", ()):
+                name = type(thing).__name__
+                self._tuple_classes[(name, *fields)] = type(thing)
             return Value(Kind.TUPLE, text=name, elements=tuple(map(self.encode, thing)), fields=fields)
         if hasattr(type(thing), "__despina_function__"):
             return Value(Kind.FUNCTION, text=thing.__name__, handle=self._handle(thing))
@@ -171,56 +137,88 @@ class Host:
         if kind in (Kind.FUNCTION, Kind.OBJECT):
             return self._objects[handle]
         items = tuple(map(self._decode, elements))
-        if kind == Kind.TUPLE_CLASS:
-            return _named_tuple(text, fields, defaults=items)
+        if kind == Kind.TUPLE and fields:
+            return (self._tuple_classes.get((text, *fields)) or _named_tuple(text, fields))._make(items)
         if kind == Kind.TUPLE:
-            return _named_tuple(text, fields)(*items) if fields else items
+            return items
         return (None, bool(integer), integer, real, text)[kind]
 
-    def _watch(self, space: Any, name: str) -> Value | None:
-        thing = _read(space, name)
-        if thing is _MISSING:
-            return None
-        self._guards.add(space, name, thing)
-        return self.encode(thing)
+    def _note(self, key: object, ask: Ask, owner: Any, detail: Any, answer: Any) -> None:
+        """Writes a question down. A constexpr in the answer adds one about its value."""
+        self._questions[key] = Question.of(ask, owner, detail, answer)
+        parts = [answer]
+        for part in parts:
+            if isinstance(part, (tuple, list)):
+                parts += part
+            elif hasattr(type(part), "__despina_constexpr__"):
+                self._read(Ask.ATTRIBUTE, part, "value")
 
-    def _watch_name(self, function: types.FunctionType, name: str) -> Value | None:
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        return self._watch(cells.get(name, function.__globals__), name)
+    def _read(self, ask: Ask, owner: Any, name: str) -> Any:
+        key = ask, id(owner), name
+        if key not in self._questions:
+            answer = read(ask, owner, name)
+            self.encode(answer)  # This refuses a list that holds itself.
+            self._note(key, ask, owner, name, answer)
+        return self._questions[key].answer
 
-    def source(self, function: int) -> tuple[str, bytes, int, Value | None]:
+    def _answer(self, ask: Ask, owner: Any, name: str) -> Value | None:
+        answer = self._read(ask, owner, name)
+        return None if answer is MISSING else self.encode(answer)
+
+    def source(self, function: int) -> tuple[str, bytes, int, Value]:
         kernel = self._objects[function]
-        code = kernel._function.__code__
-        defaults = None if code.co_kwonlyargcount else self.encode(kernel._function.__defaults__ or ())
-        return kernel._text, os.fsencode(code.co_filename), kernel.starting_line_number, defaults
+        python = kernel._function
+        code = python.__code__
+        defaults = [*(python.__defaults__ or ()), *(python.__kwdefaults__ or {}).values()]
+        if any(self.encode(each).kind == Kind.TUPLE for each in python.__defaults__ or ()):
+            self._read(Ask.ATTRIBUTE, python, "__defaults__")
+        for name, default in (python.__kwdefaults__ or {}).items():
+            if isinstance(default, (tuple, list)):
+                self._read(Ask.GLOBAL, python.__kwdefaults__, name)
+        return kernel._text, os.fsencode(code.co_filename), kernel.starting_line_number, self.encode(defaults)
 
     def lookup(self, function: int, name: str) -> Value | None:
+        python = self._objects[function]._function
         # Python stores a name in this form: the micro sign, say, as the Greek letter.
-        return self._watch_name(self._objects[function]._function, unicodedata.normalize("NFKC", name))
+        name = unicodedata.normalize("NFKC", name)
+        if name in python.__code__.co_freevars:
+            return self._answer(Ask.CELL, python.__closure__[python.__code__.co_freevars.index(name)], name)
+        return self._answer(Ask.GLOBAL, python.__globals__, name)
 
     def visible_names(self, function: int) -> list[str]:
         python = self._objects[function]._function
         return [*python.__code__.co_freevars, *python.__globals__]
 
     def attribute(self, handle: int, name: str) -> Value | None:
-        owner = self._objects[handle]
-        space = getattr(owner, "__dict__", None)
-        if isinstance(space, dict) and name in space:
-            return self._watch(space, name)
-        thing = getattr(owner, name, _MISSING)
-        if thing is _MISSING:
-            return None
-        value = self.encode(thing)
-        # A method or a property may be a new object each time, and an enumeration never changes.
-        if value.kind != Kind.OBJECT and not isinstance(owner, (enum.Enum, enum.EnumMeta)):
-            self._guards.add((owner,), name, thing)
-        return value
+        return self._answer(Ask.ATTRIBUTE, self._objects[handle], name)
 
-    def call(self, handle: int, arguments: list[Value], keywords: list[str]) -> Value:
-        callee = self._objects[handle]
-        if isinstance(callee, types.FunctionType):
-            for name in (*callee.__code__.co_names, *callee.__code__.co_freevars):
-                self._watch_name(callee, name)
+    def call(self, function: Value, arguments: list[Value], keywords: list[str]) -> Value:
+        callee = self._decode(function)
         values = [self._decode(argument) for argument in arguments]
         split = len(values) - len(keywords)
-        return self.encode(callee(*values[:split], **dict(zip(keywords, values[split:], strict=True))))
+        detail = tuple(values[:split]), dict(zip(keywords, values[split:], strict=True))
+        answer = read(Ask.CALL, callee, detail)
+        value = self.encode(answer)
+        # Despina's own functions, such as `cdiv`, depend on their arguments alone.
+        if getattr(callee, "__module__", None) != "despina" or any(each[-1] for each in arguments):
+            self._note(repr((function, arguments, keywords, value)), Ask.CALL, callee, detail, answer)
+        return value
+
+    def meaning(self, thing: Any) -> tuple[str, bool]:
+        """All that the frontend is told of anything but a sequence, and whether it may ask for more."""
+        if hasattr(type(thing), "__despina_constexpr__"):
+            return "constexpr", True
+        value = self.encode(thing)
+        if value.kind == Kind.FUNCTION:
+            return repr(value), False
+        return repr(value[:-1]), value.handle != 0
+
+    def finish(self) -> None:
+        """Called when the frontend has made IR from the answers so far."""
+        guards = Guards.of(self._roots, tuple(self._questions.values()), self.meaning)
+        if all(guards.outline != other.outline for other in self._guards):
+            self._guards.append(guards)
+
+
+def replay(guards: Guards, roots: Sequence[Any]) -> Guards | str:
+    return guards.replay(roots, Host().meaning)

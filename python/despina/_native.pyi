@@ -59,7 +59,6 @@ class Launcher:
         name: str,
         parameters: Sequence[tuple[str, bool, bool, bool, str]],
         defaults: dict[str, Any],
-        guards: dict[Any, Any],
         debug: bool,
         tf32_by_default: bool,
         /,

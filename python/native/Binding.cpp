@@ -1,6 +1,7 @@
 #include "python/native/Binding.h"
 
 #include "frontend/Frontend.h"
+#include "python/native/Versions.h"
 #include "runtime/cuda/Gpu.h"
 
 #include "llvm/ADT/APFloat.h"
@@ -105,9 +106,11 @@ void Binding::addTuple(py::handle tuple, KernelArgument *shape) {
     reject(PyExc_ValueError, *parameter,
            "nests tuples more than " + Twine(maxTupleDepth) + " deep");
   bool isNamed = !PyTuple_CheckExact(tuple.ptr()) && py::hasattr(tuple, "_fields");
-  appendToKey('(', isNamed ? numberOf(py::type::handle_of(tuple)) : 0);
+  appendToKey('(', isNamed ? addRoot(py::type::handle_of(tuple)) : PyList_Check(tuple.ptr()));
   if (shape) {
     shape->kind = KernelArgument::Kind::Tuple;
+    if (PyList_Check(tuple.ptr()))
+      shape->type = "list";
     if (isNamed) {
       shape->fields = tuple.attr("_fields").cast<std::vector<std::string>>();
       shape->type = Py_TYPE(tuple.ptr())->tp_name;
@@ -267,14 +270,14 @@ void Binding::appendConstantToKey(py::handle value) {
   PyObject *object = value.ptr();
   if (object == Py_None || PyBool_Check(object))
     return appendToKey(object == Py_None ? 'n' : object == Py_True ? 't' : 'f');
-  if (int overflow = 0; PyLong_Check(object)) {
+  if (int overflow = 0; PyLong_CheckExact(object)) {
     int64_t integer = PyLong_AsLongLongAndOverflow(object, &overflow);
-    return overflow ? appendToKey('o', numberOf(value)) : appendToKey('i', integer);
+    return overflow ? appendToKey('o', addRoot(value)) : appendToKey('i', integer);
   }
   // By its bits, so that 0.0 differs from -0.0 and a NaN is the same as itself.
-  if (PyFloat_Check(object))
+  if (PyFloat_CheckExact(object))
     return appendToKey('d', bit_cast<uint64_t>(PyFloat_AS_DOUBLE(object)));
-  if (PyUnicode_Check(object)) {
+  if (PyUnicode_CheckExact(object)) {
     appendToKey('s', textOf(value).size());
     return appendToKey(':', textOf(value));
   }
@@ -284,7 +287,7 @@ void Binding::appendConstantToKey(py::handle value) {
     reject(PyExc_ValueError, *parameter,
            "nests tuples more than " + Twine(maxTupleDepth) + " deep");
   if (isSequence(value)) {
-    appendToKey('{', PyTuple_CheckExact(object) ? 0 : numberOf(py::type::handle_of(value)));
+    appendToKey('{', PyTuple_CheckExact(object) ? 0 : addRoot(py::type::handle_of(value)));
     for (py::handle element : value)
       appendConstantToKey(element);
     return appendToKey('}');
@@ -294,22 +297,14 @@ void Binding::appendConstantToKey(py::handle value) {
     simplify = slowPath("constant_key");
   py::object key = simplify(value);
   if (key.is(value))
-    return appendToKey('o', numberOf(value));
+    return appendToKey('o', addRoot(value));
   appendToKey('k');
   appendConstantToKey(key);
 }
 
-uint64_t Binding::numberOf(py::handle object) {
-  // Equal objects of one type share a number. One that cannot be hashed is known by its address.
-  py::object key = py::make_tuple(py::type::handle_of(object), object);
-  if (PyObject_Hash(object.ptr()) == -1) {
-    PyErr_Clear();
-    key = py::int_(reinterpret_cast<uintptr_t>(object.ptr()));
-  }
-  PyObject *first = PyDict_SetDefault(constants.ptr(), key.ptr(), object.ptr());
-  if (!first)
-    throw py::error_already_set();
-  return reinterpret_cast<uintptr_t>(first);
+uint64_t Binding::addRoot(py::handle object) {
+  roots.push_back(py::reinterpret_borrow<py::object>(object));
+  return hashOf(object);
 }
 
 } // namespace despina

@@ -21,10 +21,9 @@ struct Parameter {
 
 class Binding {
 public:
-  /// `constants` numbers the objects that have no plain value, and keeps them alive. `host` is
-  /// needed only by a binding that will be compiled.
-  Binding(llvm::StringRef kernel, py::handle constants, const PythonHost *host = nullptr)
-      : kernel(kernel), constants(constants), host(host) {}
+  /// `host` is needed only by a binding that will be compiled.
+  explicit Binding(llvm::StringRef kernel, const PythonHost *host = nullptr)
+      : kernel(kernel), host(host) {}
 
   /// With a host, this also describes the argument's constants and tuples in `shape`.
   void add(const Parameter &parameter, py::handle value, KernelArgument *shape);
@@ -32,6 +31,8 @@ public:
   void place();
 
   Call call;
+  /// The constants that have no plain value. The key holds only their hashes.
+  llvm::SmallVector<py::object, 4> roots;
   /// The streams other than the launch's on which some argument's library is working.
   llvm::SmallVector<Stream, 1> otherStreams;
   /// The arguments that are PyTorch tensors, by their places in the call.
@@ -55,12 +56,11 @@ private:
   void appendToKey(char tag, llvm::StringRef bytes = "");
   void appendToKey(char tag, uint64_t word);
   void appendConstantToKey(py::handle value);
-  uint64_t numberOf(py::handle object);
+  uint64_t addRoot(py::handle object);
 
   [[noreturn]] void reject(PyObject *type, const Parameter &culprit, const llvm::Twine &why) const;
 
   llvm::StringRef kernel;
-  py::handle constants;
   const PythonHost *host;
   const Parameter *parameter = nullptr; ///< The one being added.
   unsigned depth = 0;                   ///< In tuples.

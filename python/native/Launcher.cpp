@@ -3,10 +3,11 @@
 #include "frontend/Frontend.h"
 #include "jit/Kernel.h"
 #include "python/native/Binding.h"
+#include "python/native/Guards.h"
 #include "python/native/Torch.h"
+#include "python/native/Versions.h"
 #include "runtime/cuda/Gpu.h"
 
-#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -75,9 +76,9 @@ public:
   using ParameterSpec = std::tuple<py::str, bool, bool, bool, std::string>;
 
   Launcher(py::object owner, std::string name, const std::vector<ParameterSpec> &specs,
-           py::dict defaults, py::dict guards, bool debug, bool tf32ByDefault)
-      : owner(std::move(owner)), defaults(std::move(defaults)), guards(std::move(guards)),
-        name(std::move(name)), initialOptions{.debug = debug, .tf32ByDefault = tf32ByDefault} {
+           py::dict defaults, bool debug, bool tf32ByDefault)
+      : owner(std::move(owner)), defaults(std::move(defaults)), name(std::move(name)),
+        initialOptions{.debug = debug, .tf32ByDefault = tf32ByDefault}, versions(this->name) {
     for (const auto &[parameter, isConstexpr, onValue, onAlignment, annotation] : specs) {
       StringRef type = annotation;
       bool isPointer = type.consume_front("*");
@@ -91,12 +92,11 @@ public:
   }
 
   py::object launch(const Invocation &invocation) {
-    Binding binding(name, constants);
+    Binding binding(name);
     Values values = bind(invocation, binding);
     if (trial)
       redirect(binding.call, *trial);
-    std::shared_ptr<const CompiledKernel> code = select(values, binding.call);
-    py::object compiled = wrap(code);
+    auto [code, compiled] = select(values, binding);
     py::object counters = py::none();
     if (binding.call.gpu == Call::simulator)
       counters = simulate(*code, binding.call);
@@ -110,11 +110,11 @@ public:
 
   /// Counts a launch on host arrays by simulating some of its blocks, which spoils its results.
   py::object sample(const Invocation &invocation) {
-    Binding binding(name, constants);
+    Binding binding(name);
     Values values = bind(invocation, binding);
     if (binding.call.gpu != Call::simulator)
       raise(PyExc_TypeError, "a sample of " + name + " needs arrays on the host");
-    std::shared_ptr<const CompiledKernel> code = select(values, binding.call);
+    std::shared_ptr<const CompiledKernel> code = select(values, binding).code;
     std::vector<LineCounters> counters;
     Sample taken{.instructions = sampledInstructions};
     auto discard = [](StringRef) {};
@@ -125,16 +125,16 @@ public:
   }
 
   py::object compileOnly(const Invocation &invocation) {
-    Binding binding(name, constants);
+    Binding binding(name);
     Values values = bind(invocation, binding);
-    return wrap(select(values, binding.call));
+    return select(values, binding).wrapper;
   }
 
   /// The device, the streams (the launch's first), and each array by its place among the run-time
   /// arguments.
   py::object locate(const Invocation &invocation) {
     std::vector<std::pair<unsigned, Array>> arrays;
-    Binding binding(name, constants);
+    Binding binding(name);
     binding.arrays = &arrays;
     bind(invocation, binding);
     std::vector streams = {reinterpret_cast<uintptr_t>(binding.call.stream)};
@@ -143,14 +143,12 @@ public:
     return py::make_tuple(binding.call.gpu, streams, py::dict(py::cast(std::move(arrays))));
   }
 
-  void forget() {
-    kernel.clear();
-    guards.clear();
-    wrappers.clear();
+  /// Visits the objects through which a launcher can be part of a cycle.
+  int traverse(visitproc visit, void *arg) const {
+    Py_VISIT(owner.ptr());
+    Py_VISIT(defaults.ptr());
+    return versions.traverse(visit, arg);
   }
-
-  /// The objects through which a launcher can be part of a cycle.
-  std::array<py::object *, 4> references() { return {&owner, &defaults, &guards, &constants}; }
 
 private:
   Values match(const Invocation &invocation, CallOptions &chosen) const;
@@ -158,25 +156,25 @@ private:
   Values bind(const Invocation &invocation, Binding &binding) const;
   void readGrid(py::handle grid, const Values &values, Call &call) const;
   py::dict byName(const Values &values) const;
-  bool guardsHold() const;
-  std::shared_ptr<const CompiledKernel> select(const Values &values, const Call &call);
-  py::object wrap(const std::shared_ptr<const CompiledKernel> &code);
+  struct Selected {
+    std::shared_ptr<const CompiledKernel> code;
+    py::object wrapper;
+  };
+  Selected select(const Values &values, const Binding &binding);
+  std::shared_ptr<const CompiledKernel> compile(const Values &values, const Binding &binding,
+                                                Version &version) const;
   static Error runOnGpu(const CompiledKernel &code, const Binding &binding);
   static void finish(const CompiledKernel &code, const Binding &binding);
   static py::object simulate(const CompiledKernel &code, const Call &call);
 
   py::object owner; ///< The JITFunction.
   py::dict defaults;
-  /// Its values are (namespace, name, object): what the compiled code took each outside name to be.
-  py::dict guards;
-  py::dict constants;
   py::dict positions; ///< Of the parameters, by name.
   py::dict options;
   std::string name;
   CallOptions initialOptions;
   std::vector<Parameter> parameters;
-  Kernel kernel;
-  DenseMap<const CompiledKernel *, py::object> wrappers;
+  Versions versions;
 };
 
 void Launcher::setOption(Option option, py::handle keyword, py::handle value,
@@ -287,43 +285,37 @@ Values Launcher::bind(const Invocation &invocation, Binding &binding) const {
   return values;
 }
 
-bool Launcher::guardsHold() const {
-  PyObject *key = nullptr, *guard = nullptr;
-  for (Py_ssize_t next = 0; PyDict_Next(guards.ptr(), &next, &key, &guard);) {
-    PyObject *space = PyTuple_GET_ITEM(guard, 0), *name = PyTuple_GET_ITEM(guard, 1);
-    PyObject *current = PyDict_CheckExact(space) ? PyDict_GetItem(space, name)
-                        : PyCell_Check(space)    ? PyCell_GET(space)
-                                                 : nullptr;
-    if (current != PyTuple_GET_ITEM(guard, 2))
-      return owner.attr("_guards").attr("hold")().cast<bool>();
-  }
-  return true;
-}
-
-std::shared_ptr<const CompiledKernel> Launcher::select(const Values &values, const Call &call) {
-  if (!guardsHold())
-    forget();
-  if (std::shared_ptr<const CompiledKernel> code = kernel.find(call))
-    return code;
-
-  PythonHost host(owner.attr("_new_host")());
-
-  Binding described(name, constants, &host);
+/// Gives null if another thread has compiled the code, from answers that may not hold for this one.
+std::shared_ptr<const CompiledKernel>
+Launcher::compile(const Values &values, const Binding &binding, Version &version) const {
+  PythonHost host(
+      py::module_::import("despina._host").attr("Host")(version.guards, toTuple(binding.roots)));
+  Binding described(name, &host);
   std::vector<KernelArgument> shapes(parameters.size());
   for (auto [value, parameter, shape] : zip(values, parameters, shapes))
     described.add(parameter, value, &shape);
   PythonSource source(&host, host.encode(owner).handle);
-  auto code =
-      withoutGil([&] { return kernel.compile(call, std::move(shapes), source, isInterrupted); });
+  auto code = withoutGil([&] {
+    return version.kernel.compile(binding.call, std::move(shapes), source, isInterrupted);
+  });
   host.rethrowInterruption();
-  return unwrap(std::move(code));
+  std::shared_ptr<const CompiledKernel> compiled = unwrap(std::move(code));
+  return host.hasFinished ? compiled : nullptr;
 }
 
-py::object Launcher::wrap(const std::shared_ptr<const CompiledKernel> &code) {
-  if (auto found = wrappers.find(code.get()); found != wrappers.end())
-    return found->second;
-  py::object wrapper = owner.attr("_wrap")(std::const_pointer_cast<CompiledKernel>(code));
-  return wrappers.try_emplace(code.get(), wrapper).first->second;
+Launcher::Selected Launcher::select(const Values &values, const Binding &binding) {
+  while (true) {
+    std::shared_ptr<Version> version = versions.select(binding.call.constants, binding.roots);
+    std::shared_ptr<const CompiledKernel> code = version->kernel.find(binding.call);
+    if (!code)
+      code = compile(values, binding, *version);
+    if (!code)
+      continue;
+    if (auto found = version->wrappers.find(code.get()); found != version->wrappers.end())
+      return {code, found->second};
+    py::object wrapper = owner.attr("_wrap")(std::const_pointer_cast<CompiledKernel>(code));
+    return {code, version->wrappers.try_emplace(code.get(), wrapper).first->second};
+  }
 }
 
 Error Launcher::runOnGpu(const CompiledKernel &code, const Binding &binding) {
@@ -418,8 +410,7 @@ void supportGarbageCollection(PyHeapTypeObject *heapType) {
   type.tp_traverse = [](PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(self));
     if (py::detail::is_holder_constructed(self))
-      for (py::object *reference : py::handle(self).cast<Launcher &>().references())
-        Py_VISIT(reference->ptr());
+      return py::handle(self).cast<Launcher &>().traverse(visit, arg);
     return 0;
   };
 }
@@ -428,8 +419,8 @@ void supportGarbageCollection(PyHeapTypeObject *heapType) {
 
 void defineLauncher(py::module_ &module) {
   py::class_<Launcher> type(module, "Launcher", py::custom_type_setup(supportGarbageCollection));
-  type.def(py::init<py::object, std::string, std::vector<Launcher::ParameterSpec>, py::dict,
-                    py::dict, bool, bool>());
+  type.def(py::init<py::object, std::string, std::vector<Launcher::ParameterSpec>, py::dict, bool,
+                    bool>());
   defineFastMethod<&Launcher::launch>(type, "launch");
   defineFastMethod<&Launcher::sample>(type, "sample");
   defineFastMethod<&Launcher::compileOnly>(type, "compile");

@@ -72,10 +72,7 @@ Expected<FunctionSource> PythonHost::source(HostHandle function) {
     auto [text, file, line, defaults] =
         host.attr("source")(function)
             .cast<std::tuple<std::string, std::string, unsigned, py::object>>();
-    FunctionSource source{std::move(text), std::move(file), line, std::nullopt};
-    if (!defaults.is_none())
-      source.defaults = fromPython(defaults).elements;
-    return source;
+    return FunctionSource{std::move(text), std::move(file), line, fromPython(defaults).elements};
   });
 }
 
@@ -87,13 +84,13 @@ Expected<std::optional<HostValue>> PythonHost::attribute(HostHandle object, Stri
   return ask([&] { return fromOptional(host.attr("attribute")(object, toPython(name))); });
 }
 
-Expected<HostValue> PythonHost::call(HostHandle object, ArrayRef<HostValue> arguments,
+Expected<HostValue> PythonHost::call(const HostValue &function, ArrayRef<HostValue> arguments,
                                      ArrayRef<std::string> keywords) {
   return ask([&] {
     py::list values;
     for (const HostValue &argument : arguments)
       values.append(toValue(argument));
-    return fromPython(host.attr("call")(object, values, keywords.vec()));
+    return fromPython(host.attr("call")(toValue(function), values, keywords.vec()));
   });
 }
 
@@ -111,6 +108,14 @@ void PythonHost::print(StringRef line) {
                }).takeError());
 }
 
+Error PythonHost::finish() {
+  return ask([&] {
+           host.attr("finish")();
+           return hasFinished = true;
+         })
+      .takeError();
+}
+
 py::list toPython(ArrayRef<Remark> remarks) {
   py::list list;
   for (const Remark &remark : remarks)
@@ -121,7 +126,11 @@ py::list toPython(ArrayRef<Remark> remarks) {
 Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 PythonSource::translate(mlir::MLIRContext &context, ArrayRef<KernelArgument> arguments,
                         const KernelOptions &options) {
-  return compileToTileIR(context, *host, function, arguments, options);
+  auto module = compileToTileIR(context, *host, function, arguments, options);
+  if (module)
+    if (Error error = host->finish())
+      return error;
+  return module;
 }
 
 std::string PythonSource::line(StringRef file, unsigned number) {

@@ -21,10 +21,14 @@ public:
                                                   llvm::StringRef name) override;
   llvm::Expected<std::optional<HostValue>> attribute(HostHandle object,
                                                      llvm::StringRef name) override;
-  llvm::Expected<HostValue> call(HostHandle object, llvm::ArrayRef<HostValue> arguments,
+  llvm::Expected<HostValue> call(const HostValue &function, llvm::ArrayRef<HostValue> arguments,
                                  llvm::ArrayRef<std::string> keywords) override;
   std::vector<std::string> visibleNames(HostHandle function) override;
   void print(llvm::StringRef line) override;
+
+  /// Files the guards of the answers so far, once the frontend has made IR from them.
+  llvm::Error finish();
+  bool hasFinished = false;
 
   /// Throws a KeyboardInterrupt or the like that arrived during a question. The caller holds the
   /// GIL.

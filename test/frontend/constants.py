@@ -55,7 +55,7 @@ def kernel(pair, table, MODE: constexpr, bias, SHIFT: constexpr, TYPE: constexpr
     )
     # CHECK-NEXT: True True False relu 7
     static_print(1 < ROWS <= 3, MODE in ("gelu", "relu"), bias is not None, bias or MODE, MODE and 7)
-    # CHECK-NEXT: (0, 2, 6) (3, 2) ((0, 'a'), (1, 'b')) 6
+    # CHECK-NEXT: [0, 2, 6] (3, 2) ((0, 'a'), (1, 'b')) 6
     static_print([i * 2 for i in range(4) if i != 2], (1, 2, 3)[:0:-1], enumerate("ab"), math.prod((2, 3)))
     # CHECK-NEXT: ROWS=3 {RELU}: int8 in -128..127
     static_print(f"{ROWS=} {{{MODE.upper()}}}: {TYPE} in {TYPE.get_int_min_value()}..1\x327")

@@ -55,12 +55,23 @@ def over_the_grid(p, n):
 
 
 # CHECK-LABEL: @step_of_unknown_sign
+# CHECK: tile.assert {{.*}} "the step of this range is zero" {always}
 # CHECK: arith.divui
-# CHECK: scf.for %[[TRIP:.*]] = %c0_i32{{.*}} step %c1_i32
-# CHECK-NEXT: arith.muli %[[TRIP]], %arg1
+# CHECK: scf.for %[[COUNTER:.*]] = %[[FIRST:.*]] to {{.*}} step %c1_i32
+# CHECK-NEXT: %[[TRIP:.*]] = arith.subi %[[COUNTER]], %[[FIRST]]
+# CHECK-NEXT: arith.muli %[[TRIP]]
 @despina.jit
 def step_of_unknown_sign(p, n):
-    for i in range(9, 0, n):
+    for i in range(9, 0, n + 1):
+        tl.store(p + i, i)
+
+
+# CHECK-LABEL: @step_is_an_argument
+# CHECK: tile.require
+# CHECK: scf.for {{.*}} step %arg1
+@despina.jit
+def step_is_an_argument(p, n):
+    for i in range(0, 9, n):
         tl.store(p + i, i)
 
 

@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import enum
 import gc
 import mmap
 import pickle
@@ -307,49 +306,6 @@ def test_do_not_specialize():
 def test_an_array_past_two_billion_elements_widens_offsets():
     huge = np.lib.stride_tricks.as_strided(aligned(1, np.int8), (2**31 + 1,), (1,))
     assert scale.warmup(huge, huge, 7) is not scale.warmup(huge[1:][15:], huge[16:], 7)
-
-
-STEP = 1
-
-
-@despina.jit
-def step():
-    return STEP
-
-
-def test_changed_names_are_noticed(monkeypatch):
-    class Mode(enum.Enum):
-        ON = 1000
-
-    settings, table, near = types.SimpleNamespace(offset=10), [100], 10_000
-
-    @despina.constexpr_function
-    def computed():
-        return near
-
-    @despina.jit
-    def kernel(out, _):
-        tl.store(out, step() + settings.offset + table[0] + Mode.ON.value + computed())
-
-    @despina.jit
-    def other_step():
-        return 5
-
-    assert stored(kernel, None) == 11_111
-    monkeypatch.setitem(globals(), "STEP", 2)
-    assert stored(kernel, None) == 11_112
-    settings.offset = 20
-    assert stored(kernel, None) == 11_122
-    table[0] = 200
-    assert stored(kernel, None) == 11_222
-    near = 20_000
-    assert stored(kernel, None) == 21_222
-    monkeypatch.setitem(globals(), "step", other_step)
-    assert stored(kernel, None) == 21_225
-
-    before = kernel.warmup(X, None)
-    near = int("20000")  # Another object, with the same meaning.
-    assert kernel.warmup(X, None) is before
 
 
 def test_stages_and_metadata():

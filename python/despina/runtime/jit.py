@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from .. import _native
 from .._arguments import TYPE_NAMES, MockTensor, TensorWrapper, reinterpret
-from .._host import Guards, Host
+from .._host import Host
+from .._source import find_source
 from ..compiler import CompiledKernel
 
 __all__ = [
@@ -107,15 +108,9 @@ class JITFunction(KernelInterface):
         self._function = inspect.unwrap(fn)
         if not isinstance(self._function, FunctionType):
             raise TypeError(f"@jit goes on a function, not on a {type(fn).__name__}")
-        try:
-            # The lines are taken now, since the file may be edited while the program runs.
-            self._lines, first = inspect.findsource(self._function)
-        except OSError:
-            raise ValueError(
-                f"the source of {fn.__name__} cannot be read; define kernels in a file or a notebook"
-            ) from None
+        # The lines are taken now, since the file may be edited while the program runs.
+        self._lines, self.starting_line_number = find_source(self._function)
         self.fn = fn
-        self.starting_line_number = first + 1
         self.signature = inspect.signature(fn)
         self.arg_names = list(self.signature.parameters)
         self.do_not_specialize = list(do_not_specialize or ())
@@ -124,7 +119,6 @@ class JITFunction(KernelInterface):
         self.launch_metadata = launch_metadata
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(self, name, getattr(fn, name))
-        self._guards = Guards()
 
     @functools.cached_property
     def params(self) -> list[KernelParam]:
@@ -164,7 +158,7 @@ class JITFunction(KernelInterface):
             names = inspect.getclosurevars(kernel._function)
             for name, thing in sorted({**names.globals, **names.nonlocals}.items()):
                 if not isinstance(thing, JITFunction):
-                    digest.update(f"{name}={Host(Guards()).encode(thing)[:4]}".encode())
+                    digest.update(f"{name}={Host().encode(thing)[:4]}".encode())
                 elif thing not in reached:
                     reached.append(thing)
         return digest.hexdigest()
@@ -187,18 +181,13 @@ class JITFunction(KernelInterface):
             for p in self.params
         ]
         defaults = {p.name: p.default for p in self.params if p.has_default}
-        launcher = _native.Launcher(
-            self, self.__name__, specs, defaults, self._guards.entries, self.debug, self._tf32_by_default
-        )
-        # Threads that get here together must agree on one launcher, since the guards are shared.
+        launcher = _native.Launcher(self, self.__name__, specs, defaults, self.debug, self._tf32_by_default)
+        # Threads that get here together must agree on one launcher.
         return vars(self).setdefault("_launcher", launcher)
 
     @functools.cached_property
     def _launch(self) -> Callable[..., CompiledKernel]:
         return self._launcher.launch
-
-    def _new_host(self) -> Host:
-        return Host(self._guards)
 
     _wrap = CompiledKernel
 

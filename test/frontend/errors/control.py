@@ -102,3 +102,67 @@ def unrolled_to_run_time_bound(p, n):
     # CHECK: note: its value is known only at run time; if it comes from a parameter, annotate that with ':
     for i in tl.static_range(n):
         pass
+
+
+@despina.jit
+def no_one_type_at_a_break(p, n):
+    x = 1.0
+    for i in range(n):
+        if i == 2:
+            if n > 5:
+                x = p
+            break
+        x += 1
+    # CHECK: :[[@LINE+1]]:17: error: 'x' has no one type and value here
+    tl.store(p, x)
+
+
+@despina.jit
+def no_one_type_at_a_continue(p, n):
+    x = 1.0
+    for i in range(n):
+        # CHECK: :[[@LINE+1]]:21: error: 'x' has no one type and value here
+        tl.store(p, x)
+        if i == 2:
+            if n > 5:
+                x = p
+            continue
+
+
+@despina.jit
+def assignment_is_skipped(p, n):
+    for i in tl.static_range(2):
+        if i == n:
+            break
+        x = n
+    # CHECK: :[[@LINE+2]]:17: error: 'x' has no one type and value here
+    # CHECK: note: line {{[0-9]+}}: a 'break' or a 'continue' may skip its assignment
+    tl.store(p, x)
+
+
+COUNT = 5
+
+
+@despina.jit
+def local_hides_a_global(p, n):
+    # CHECK: :[[@LINE+1]]:5: error: 'COUNT' is read before it is assigned
+    COUNT += 1  # noqa: F823, F841
+
+
+@despina.jit
+def parentheses_forgotten(p, n):
+    # CHECK: :[[@LINE+1]]:20: error: a kernel cannot contain comparisons joined by {{.*}} without parentheses
+    tl.store(p, 0, n > 0 | n < 9)
+
+
+@despina.jit
+def assignment_in_a_test(p, n):
+    # CHECK: :[[@LINE+1]]:12: error: ':=' cannot stand in a loop's test
+    while (n := n - 1) > 0:
+        pass
+
+
+@despina.jit
+def list_as_an_index(p, n):
+    # CHECK: :[[@LINE+1]]:5: error: a list cannot index a tile
+    tl.zeros((4, 4), tl.int32)[[0, 1]]

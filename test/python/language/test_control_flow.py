@@ -161,7 +161,11 @@ def test_as_python_does(device, function):
     [
         ("int32", (-(2**31), 2**31 - 1, 2**30)),
         ("int32", (2**31 - 1, -(2**31), -(2**30))),
-        ("int32", (0, 5, 0)),
+        ("int32", (5, 5, 0)),
+        ("int32", (2**31 - 1, -(2**31), -(2**31))),
+        ("int64", (-(2**63), 2**63 - 1, 2**62)),
+        ("uint64", (2**63 - 2, 2**63 + 3, 2)),
+        ("uint64", (0, 2**64 - 1, 2**63)),
         ("uint32", (2**31 - 1, 2**32 - 1, 2**29)),
         ("int64", (2**40, -(2**40), -(2**39))),
         ("uint8", (100, 255, 60)),
@@ -254,22 +258,91 @@ def test_the_grid(device):
 
 
 @despina.jit(do_not_specialize=["start", "stop"])
-def count_trips(out, start, stop, STEP: tl.constexpr):
+def count_trips(out, start, stop, STEP: tl.constexpr, BREAKS: tl.constexpr):
     trips, last = 0, start
     for i in range(start, stop, STEP):
         trips += 1
         last = i
+        if BREAKS and trips == 50:
+            break
     tl.store(out, trips)
     tl.store(out + 1, last)
 
 
-@pytest.mark.parametrize("step", [1, 3, 2**30, 2**31 - 1, -7])
-def test_a_constant_step_never_wraps_past_the_stop(device, step):
+@pytest.mark.parametrize("step", [1, 3, 2**30, 2**31 - 1, -1, -2, -7])
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_constant_step_never_wraps_past_the_stop(device, step, breaks):
     most = 2**31 - 1
     ends = [-most - 1, -most + 8, -5, 0, 4, most - 8, most]
     for start, stop in itertools.product(ends, ends):
         trips = range(start, stop, step)
-        if len(trips) < 20:
+        if breaks or len(trips) < 20:
+            trips = trips[:50]
             out = device.put(np.zeros(2, np.int32))
-            count_trips[(1,)](out, start, stop, step)
+            count_trips[(1,)](out, start, stop, step, breaks)
             assert device.get(out).tolist() == [len(trips), trips[-1] if trips else start], (start, stop)
+
+
+def test_more_trips_than_an_int32_counts(check):
+    @despina.jit
+    def third(start, stop, step):
+        for i in range(start, stop, step):
+            if i == start + 2 * step:
+                return i
+        return 0
+
+    check(third, np.int32([2**31 - 1, -(2**31), -1]), [np.int32(2**31 - 3)])
+
+
+@despina.jit
+def forgets_to_return(n):
+    if n > 0:
+        return n
+
+
+@despina.jit
+def reads_its_counter(n):
+    for i in range(n):
+        pass
+    return i + 1
+
+
+@despina.jit
+def steps_by(n):
+    total = 0
+    for _ in range(0, n * n + 1, n):
+        total += 1
+    return total - 1
+
+
+@despina.jit
+def on_a_number(out, n, FUNCTION: tl.constexpr):
+    forgets_to_return(n)  # Nothing reads this result.
+    tl.store(out, FUNCTION(n))
+
+
+@pytest.mark.parametrize(
+    "function, fault",
+    [
+        (forgets_to_return, "without a 'return'"),
+        (reads_its_counter, "no trips"),
+        (steps_by, "step .* is zero"),
+    ],
+)
+def test_a_path_that_gives_no_value_faults(function, fault):
+    out = np.zeros(1, "int32")
+    on_a_number[(1,)](out, 3, function)
+    assert out[0] == 3 and "trap;" in on_a_number.warmup(out, -1, function).asm["ptx"]
+    with pytest.raises(despina.KernelFault, match=fault):
+        on_a_number[(1,)](out, 0, function)
+
+
+@pytest.mark.parametrize("trips", [0, 2])
+def test_a_counter_keeps_a_wider_value_from_before_its_loop(check, trips):
+    @despina.jit
+    def last(n, i):
+        for i in range(n):
+            pass
+        return i
+
+    check(last, [np.int32(trips), np.int64(2**40)], [np.int64(1 if trips else 2**40)])

@@ -242,3 +242,29 @@ def test_descriptors_gather_scatter_and_reduce(check, device):
     picked = np.pad(x[::2, 4:], ((0, 2), (0, 4)))
     np.testing.assert_array_equal(device.get(out), picked[:0:-1])
     np.testing.assert_array_equal(device.get(totals), [1 + np.roll(picked[0], 2), np.maximum(picked[1], 1)])
+
+
+def test_a_block_pointer_takes_an_int64_step_in_a_loop():
+    @despina.jit
+    def kernel(x, out, n, step):
+        block = tl.make_block_ptr(x, (n,), (1,), (0,), (4,), (0,))
+        for i in range(n // step + 1):
+            tl.store(out + i, tl.sum(tl.load(block, boundary_check=(0,))))
+            block = tl.advance(block, (step,))
+
+    x, out = np.zeros(2**31 + 10, "int8"), np.zeros(2, "int32")
+    x[:4], x[-2:] = 1, 5
+    kernel[(1,)](x, out, len(x), 2**31 + 8)
+    assert out.tolist() == [4, 10]
+
+
+def test_an_atomic_broadcasts_its_pointers(device):
+    @despina.jit
+    def kernel(totals):
+        rows, columns = tl.arange(0, 5)[:, None], tl.arange(0, 3)
+        tl.atomic_add(totals + columns, 1, mask=rows < 2)
+        tl.atomic_add(totals + columns, 10 * rows)
+
+    totals = device.put(np.zeros(3, "int32"))
+    kernel[(1,)](totals)
+    assert device.get(totals).tolist() == [102] * 3

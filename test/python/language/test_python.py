@@ -125,6 +125,98 @@ def test_printing(capfd):
     assert sorted(line.partition("100% größe: ")[2] for line in rest) == ["-7", "8", "9"]
 
 
+def test_printing_run_time_values_in_a_line(capfd, warps):
+    @despina.jit
+    def kernel(x, n):
+        i = tl.arange(0, 2)
+        print(f"{n=:03} 50% {tl.load(x + i)} {i * 255:#x}|{n:.1f}")
+        print("and", n + 1, "of", (n, "é"))
+
+    kernel[(1,)](np.float32([2**-25, -1.5]), 7, num_warps=warps)
+    assert sorted(capfd.readouterr().out.splitlines()) == [
+        "pid (0, 0, 0) and 8 of (7, 'é')",
+        "pid (0, 0, 0) idx (0) n=007 50% 2.98023224e-08 0|7.0",
+        "pid (0, 0, 0) idx (1) n=007 50% -1.5 0xff|7.0",
+    ]
+
+
+class Level(enum.IntEnum):
+    HIGH = 2
+
+
+class Colour(str, enum.Enum):
+    RED = "red"
+
+
+FORMATS = {
+    255: ["", "x", "#X", "#010b", "+5d", "*^8o", "<06", ".1e"],
+    -7: ["04", "=5", "#x"],
+    -0.125: ["", "8", ".2f", "+010.3E", "g", ".1%"],
+    True: ["", "d", ">3"],
+    "it's": ["", ">6", ".2", "_^7s"],
+}
+
+
+@pytest.mark.parametrize(
+    "value", [*FORMATS, Mode.ADD, Level.HIGH, Colour.RED, (1, "a"), [2.0], Strided(1)], ids=str
+)
+def test_strings_are_pythons(value):
+    @despina.jit
+    def kernel(VALUE: tl.constexpr, FORMATS: tl.constexpr, WANTS: tl.constexpr):
+        texts: tl.constexpr = (
+            str(VALUE),
+            f"{VALUE!r}",
+            f"{VALUE = }",
+            *[f"{VALUE:{each}}" for each in FORMATS],
+        )
+        tl.static_assert(texts == WANTS, f"{texts}")
+
+    formats = FORMATS[value] if type(value) in (int, float, bool, str) else [""]
+    kernel.warmup(
+        value, formats, (str(value), repr(value), f"VALUE = {value!r}", *[format(value, f) for f in formats])
+    )
+
+
+def test_members_of_enumerations_stay_themselves(check):
+    def is_red(colour):
+        return colour is Colour.RED
+
+    @despina.jit
+    def asks(LEVEL: tl.constexpr, COLOUR: tl.constexpr):
+        return LEVEL + 0, LEVEL is Level.HIGH, is_red(COLOUR), isinstance(COLOUR, Colour), COLOUR == "red"
+
+    check(asks, [], [np.int32(2), True, True, True, True], Level.HIGH, Colour.RED)
+    check(asks, [], [np.int32(2), False, False, False, True], 2, "red")
+
+
+@pytest.mark.parametrize("a, b", [(0, 0), (0, 4), (3, 0), (3, 4)])
+def test_logic_gives_the_operand_that_decides(check, a, b):
+    @despina.jit
+    def logic(a, b):
+        flag = (c := a) > 0
+        return (
+            a or 9,
+            a and b,
+            (a and b) or 7,
+            (a > 1 and b) or a,
+            1 if a and "text" else 2,
+            c + (flag is True),
+        )
+
+    check(logic, np.int32([a, b]), np.int32(logic.fn(a, b)))
+
+
+def test_defaults_are_those_of_the_definition(check):
+    size = 1
+
+    @despina.jit
+    def defaults(a=size, *, b=size + 1, c=size + 2):
+        return a * 100 + b * 10 + c
+
+    size = 5
+    check(defaults, [], [np.int32(123)])
+
+
 def test_assertions():
     @despina.jit
     def kernel(x, n):
