@@ -6,6 +6,7 @@ option(DESPINA_PYTHON "Build the Python extension module" ON)
 option(DESPINA_SANITIZE "Build with ASan and UBSan" OFF)
 option(DESPINA_FUZZ "Build the parsers' libFuzzer targets, with the sanitizers" OFF)
 option(DESPINA_TESTS "Build despina-opt and the C++ tests" ON)
+set(DESPINA_SYSROOT "" CACHE PATH "An older glibc to link the Python extension module against")
 
 include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)

@@ -2,6 +2,7 @@
 #
 #   make demo       run the contact-map example, on the GPU or else on the simulator
 #   make test       every test; test-lit, test-unit, test-python and test-package run one kind
+#   make test-newest  the tests that touch PyTorch, against its newest release
 #   make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends the formatting
 #   make wheel      a wheel in dist/, for the Python that made .venv
 #   make install    the C++ library and its CMake package, under PREFIX
@@ -22,16 +23,26 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
-CONFIGURE := cmake -S . -G Ninja -DPython_EXECUTABLE="$(BIN)/python" -DDESPINA_TESTS=ON
+# What another Python, or the build of a wheel, left in CMake's cache is dropped.
+CONFIGURE := cmake -S . -G Ninja -U'*Python*' -U'PYTHON*' -U'SKBUILD*' -UDESPINA_SYSROOT \
+             -DPython_EXECUTABLE="$(BIN)/python" -DDESPINA_TESTS=ON
+NEWEST := $(VENV)-newest
+# The wheel is linked against glibc 2.28, which micromamba fetches unless SYSROOT names a copy.
+FETCHED_SYSROOT := $(BUILD)/glibc-2.28/$(shell uname -m)-conda-linux-gnu/sysroot
+SYSROOT ?= $(if $(shell command -v micromamba),$(FETCHED_SYSROOT))
 CXX_FILES = $(shell find codegen examples frontend ir jit passes python runtime test tools \
                          -name '*.cpp' -o -name '*.h')
 
-.PHONY: build demo test test-lit test-unit test-python test-package lint lint-python lint-cxx \
+.PHONY: build module demo test test-newest test-lit test-unit test-python test-package lint lint-python lint-cxx \
         format wheel install bench bench-passes fuzz fuzzers fuzz-ptx fuzz-source sanitize clean system-packages
 
 build: $(VENV)/.build-tools
 	$(CONFIGURE) -B $(BUILD) --log-level=WARNING
 	cmake --build $(BUILD) -j $(JOBS)
+
+module: $(VENV)/.build-tools
+	$(CONFIGURE) -B $(BUILD) --log-level=WARNING
+	cmake --build $(BUILD) -j $(JOBS) --target despina_python
 
 system-packages:
 	@setup/install-packages $$(cat setup/system-packages.txt)
@@ -47,7 +58,13 @@ $(VENV)/.test-tools: setup/requirements-test.txt $(VENV)/.build-tools
 	$(PIP) install --no-compile -r setup/requirements-test.txt
 	@touch $@
 
-demo: build
+$(NEWEST)/.test-tools: setup/requirements-newest.txt $(VENV)/.build-tools
+	$(BIN)/python -m venv $(NEWEST)
+	$(NEWEST)/bin/pip --disable-pip-version-check --quiet install --no-compile -r $<
+	$(NEWEST)/bin/pip --disable-pip-version-check --quiet install --config-settings=wheel.cmake=false --editable .
+	@touch $@
+
+demo: module
 	$(BIN)/python examples/contact_map.py
 
 test: test-lit test-unit test-python test-package
@@ -64,7 +81,11 @@ test-unit: build
 test-python: build $(VENV)/.test-tools
 	DESPINA_TEST_BUILD=$(BUILD) $(BIN)/pytest -q -n $(JOBS) --dist worksteal
 
-test-package: wheel
+test-newest: build $(NEWEST)/.test-tools
+	DESPINA_TEST_BUILD=$(BUILD) $(NEWEST)/bin/pytest -q -n $(JOBS) --dist worksteal \
+	  $$(grep -rlw --include='test_*.py' torch test/python)
+
+test-package: build wheel
 	test/package/check "$(BIN)/python" $(BUILD) dist/despina-*.whl
 
 lint: lint-python lint-cxx
@@ -84,11 +105,22 @@ format: $(VENV)/.test-tools
 	$(BIN)/ruff check --quiet --select I --fix
 	$(BIN)/ruff format
 
+$(FETCHED_SYSROOT):
+	micromamba create --quiet --yes --prefix $(abspath $(BUILD))/glibc-2.28 --channel conda-forge \
+	  sysroot_linux-$(subst x86_,,$(shell uname -m))=2.28
+
 # It shares the build's folder, so nothing is compiled twice.
-wheel: build
-	rm -f dist/despina-*.whl
-	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir dist . \
-	  --config-settings=build-dir=$(BUILD) --config-settings=cmake.define.DESPINA_TESTS=ON
+wheel: module | $(SYSROOT)
+	rm -rf dist/despina-*.whl $(BUILD)/wheel
+	$(PIP) wheel --no-build-isolation --no-deps --wheel-dir $(if $(SYSROOT),$(BUILD)/wheel,dist) . \
+	  --config-settings=build-dir=$(BUILD) --config-settings=cmake.define.DESPINA_TESTS=ON \
+	  --config-settings=cmake.define.DESPINA_SYSROOT=$(abspath $(SYSROOT))
+ifeq ($(SYSROOT),)
+	@echo "This wheel needs this machine's glibc. With micromamba installed, it would need only 2.28."
+else
+	PATH="$(BIN):$$PATH" auditwheel repair --only-plat --plat manylinux_2_28_$(shell uname -m) \
+	  --wheel-dir dist $(BUILD)/wheel/despina-*.whl
+endif
 
 install: build
 	cmake --install $(BUILD) --strip --prefix $(PREFIX)

@@ -11,8 +11,17 @@ set_target_properties(despina_python PROPERTIES
 target_precompile_headers(despina_python PRIVATE <python/native/Precompiled.h>)
 target_include_directories(despina_python SYSTEM PRIVATE ${pybind11_include})
 target_compile_definitions(despina_python PRIVATE DESPINA_VERSION="${PROJECT_VERSION}")
+# The wheel has its own C++ library, so it must not share pybind11's tables with other modules.
+target_compile_definitions(despina_python PRIVATE PYBIND11_STDLIB="_despina")
 target_link_libraries(despina_python PRIVATE despina_jit)
 target_link_options(despina_python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/Exports.map LINKER:--build-id)
+
+# With a sysroot of an older glibc, the module loads wherever that one does. Only the link differs.
+if(DESPINA_SYSROOT)
+  target_sources(despina_python PRIVATE portable/OldGlibc.cpp)
+  target_link_options(despina_python PRIVATE
+    LINKER:--sysroot=${DESPINA_SYSROOT} -L${DESPINA_SYSROOT}/usr/lib64 -static-libstdc++ -pthread)
+endif()
 
 install(TARGETS despina_python DESTINATION despina COMPONENT python EXCLUDE_FROM_ALL)
