@@ -41,6 +41,7 @@ TRIALS = [
         (8, 1024, 2048),
         {"BLOCK": 128, "UNROLL": 4, "num_warps": 1},
     ),
+    Trial("relax-atomics", "scatter_add", (65536, 512), {"ROWS": 32}),
     Trial("keep-rows", "column_moments", (8192, 8192), {"ROWS": 768, "COLUMNS": 64}),
     Trial("merge-reductions", "layer_norm_backward", (32768, 256), {"programs": 132}),
     Trial("fuse", "paged_decoding", (512, 512), {"KEYS": 64, "num_warps": 2}),

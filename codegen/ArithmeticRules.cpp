@@ -5,7 +5,9 @@
 #include "passes/analysis/HostExprs.h"
 #include "passes/analysis/SharedDivisor.h"
 
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/Support/KnownBits.h"
 
 using namespace mlir;
 using namespace despina;
@@ -46,39 +48,89 @@ static llvm::Value *emitMulI(Emitter &e, arith::MulIOp op, unsigned reg) {
   return a.variable ? scale(e, a, b.constant) : scale(e, b, a.constant);
 }
 
-/// The hardware treats a shift past the width as one by the width; to LLVM it is poison.
-static llvm::Value *emitShift(Emitter &e, Operation *op, unsigned reg) {
-  Elements x = operandsAt(e, op, reg);
-  unsigned bits = x[0]->getType()->getIntegerBitWidth();
-  auto *known = dyn_cast<llvm::ConstantInt>(x[1]);
-  bool isPast = known && known->uge(bits);
-  if (isa<arith::ShRSIOp>(op))
-    return isPast ? e.CreateAShr(x[0], bits - 1) : e.CreateAShr(x[0], x[1]);
-  if (isPast)
-    return e.getIntN(bits, 0);
-  if (isa<arith::ShRUIOp>(op))
-    return e.CreateLShr(x[0], x[1]);
-  return known ? scale(e, Sum(x[0]), APInt::getOneBitSet(bits, known->getZExtValue()))
-               : e.CreateShl(x[0], x[1]);
+/// A count past the width, or below zero, acts as the width. That is what the hardware does, but to
+/// LLVM it is poison, so LLVM sees only the shifts that are known to be shorter.
+static llvm::Value *shift(Emitter &e, llvm::Instruction::BinaryOps opcode, llvm::Value *value,
+                          llvm::Value *count) {
+  llvm::Type *type = value->getType();
+  unsigned bits = type->getIntegerBitWidth();
+  bool isSigned = opcode == llvm::Instruction::AShr;
+  llvm::KnownBits known = llvm::computeKnownBits(count, e.module().getDataLayout());
+  if (known.getMaxValue().ult(bits))
+    return e.CreateBinOp(opcode, value, count);
+  if (known.getMinValue().uge(bits))
+    return isSigned ? e.CreateAShr(value, bits - 1) : e.getIntN(bits, 0);
+
+  llvm::Type *word = e.getIntNTy(std::max(bits, 32u));
+  if (bits == 64)
+    count = e.CreateBinaryIntrinsic(Intrinsic::umin, count, e.getInt64(bits));
+  StringRef name = opcode == llvm::Instruction::Shl ? "shl.b" : isSigned ? "shr.s" : "shr.u";
+  Elements operands = {e.CreateIntCast(value, word, isSigned),
+                       e.CreateZExtOrTrunc(count, e.getInt32Ty())};
+  return e.CreateTrunc(e.ptx(name + Twine(word->getIntegerBitWidth()) + " $0, $1, $2;", word,
+                             operands, Effects::None)[0],
+                       type);
 }
 
-/// Division by zero gives some value on a GPU. LLVM must not take it for code that cannot run.
+static llvm::Value *emitShift(Emitter &e, Operation *op, unsigned reg) {
+  using I = llvm::Instruction;
+  Elements x = operandsAt(e, op, reg);
+  if (!isa<arith::ShLIOp>(op))
+    return shift(e, isa<arith::ShRSIOp>(op) ? I::AShr : I::LShr, x[0], x[1]);
+  unsigned bits = x[0]->getType()->getIntegerBitWidth();
+  if (auto *known = dyn_cast<llvm::ConstantInt>(x[1]); known && !known->uge(bits))
+    return scale(e, Sum(x[0]), APInt::getOneBitSet(bits, known->getZExtValue()));
+  return shift(e, I::Shl, x[0], x[1]);
+}
+
+// Division is total: `x // 0` is 0, `x % 0` is `x`, and the lowest integer over -1 wraps. LLVM
+// takes each of these for code that cannot run, so it is never given one.
+
+static bool isPlainDivisor(llvm::Value *divisor) {
+  auto *known = dyn_cast<llvm::ConstantInt>(divisor);
+  return known && !known->isZero() && !known->isMinusOne();
+}
+
+static llvm::Value *magnitudeOf(Emitter &e, llvm::Value *value) {
+  return e.CreateBinaryIntrinsic(Intrinsic::abs, value, /*the lowest is poison=*/e.getFalse());
+}
+
+/// Gives the quotient of two magnitudes the sign that their operands call for.
+static llvm::Value *withSign(Emitter &e, llvm::Value *magnitude, Operands x) {
+  return e.CreateSelect(e.CreateIsNeg(e.CreateXor(x[0], x[1])), e.CreateNeg(magnitude), magnitude);
+}
+
+static llvm::Value *quotientOf(Emitter &e, Operands x, bool isSigned) {
+  if (isPlainDivisor(x[1]))
+    return isSigned ? e.CreateSDiv(x[0], x[1]) : e.CreateUDiv(x[0], x[1]);
+  if (isSigned)
+    return withSign(e, quotientOf(e, {magnitudeOf(e, x[0]), magnitudeOf(e, x[1])}, false), x);
+  llvm::Type *type = x[0]->getType();
+  llvm::Value *divisor =
+      e.CreateBinaryIntrinsic(Intrinsic::umax, x[1], llvm::ConstantInt::get(type, 1));
+  return e.CreateSelect(e.CreateIsNull(x[1]), llvm::Constant::getNullValue(type),
+                        e.CreateUDiv(x[0], divisor));
+}
+
+static llvm::Value *remainderOf(Emitter &e, Operands x, bool isSigned) {
+  if (isPlainDivisor(x[1]))
+    return isSigned ? e.CreateSRem(x[0], x[1]) : e.CreateURem(x[0], x[1]);
+  return e.CreateSub(x[0], e.CreateMul(quotientOf(e, x, isSigned), x[1]));
+}
+
 template <typename Op>
-static void addDivision(Rules &rules, llvm::Instruction::BinaryOps opcode) {
-  rules.addPerElement<Op>([opcode](Emitter &e, Op op, unsigned reg) {
-    Elements x = operandsAt(e, op, reg);
-    llvm::Value *result = e.CreateBinOp(opcode, x[0], x[1]);
-    auto *divisor = dyn_cast<llvm::ConstantInt>(x[1]);
-    return (divisor && divisor->isZero()) || isa<llvm::PoisonValue>(result) ? x[0] : result;
-  });
+static void addDivision(Rules &rules, llvm::Value *(*divide)(Emitter &, Operands, bool),
+                        bool isSigned) {
+  rules.addPerElement<Op>(
+      [=](Emitter &e, Op op, unsigned reg) { return divide(e, operandsAt(e, op, reg), isSigned); });
 }
 
 /// Steps a signed quotient one toward `direction`, if it was cut the other way.
 static llvm::Value *roundQuotient(Emitter &e, Operands x, int direction) {
-  llvm::Value *rest = e.CreateSRem(x[0], x[1]), *signs = e.CreateXor(rest, x[1]);
+  llvm::Value *rest = remainderOf(e, x, true), *signs = e.CreateXor(rest, x[1]);
   llvm::Value *wasCut = e.CreateAnd(e.CreateIsNotNull(rest),
                                     direction < 0 ? e.CreateIsNeg(signs) : e.CreateIsNotNeg(signs));
-  return e.CreateAdd(e.CreateSDiv(x[0], x[1]),
+  return e.CreateAdd(quotientOf(e, x, true),
                      e.CreateIntCast(wasCut, x[0]->getType(), /*isSigned=*/direction < 0));
 }
 
@@ -104,19 +156,14 @@ static llvm::Value *emitInvariantDiv(Emitter &e, tile::InvariantDivOp op, unsign
   llvm::Value *dividend = e.element(op.getDividend(), reg), *divisor = e.scalar(op.getDivisor());
   std::optional<HostExpr> known = hostExprOf(op.getDivisor());
   if (!known)
-    return e.CreateSDiv(dividend, divisor);
+    return quotientOf(e, {dividend, divisor}, true);
   llvm::Value *reciprocal = e.derived({DerivedParam::Kind::Reciprocal, std::move(*known)});
   llvm::Value *factor = e.CreateTrunc(reciprocal, e.getInt32Ty());
-  llvm::Value *shift = e.CreateTrunc(e.CreateLShr(reciprocal, 32), e.getInt32Ty());
-  llvm::Value *size = op.getNonNegative()
-                          ? dividend
-                          : e.CreateBinaryIntrinsic(Intrinsic::abs, dividend, e.getFalse());
-  llvm::Value *quotient =
-      e.CreateLShr(e.CreateAdd(highProduct(e, {size, factor}, false), size), shift);
-  if (op.getNonNegative())
-    return quotient;
-  return e.CreateSelect(e.CreateIsNeg(e.CreateXor(dividend, divisor)), e.CreateNeg(quotient),
-                        quotient);
+  llvm::Value *count = e.CreateTrunc(e.CreateLShr(reciprocal, 32), e.getInt32Ty());
+  llvm::Value *size = op.getNonNegative() ? dividend : magnitudeOf(e, dividend);
+  llvm::Value *quotient = shift(e, llvm::Instruction::LShr,
+                                e.CreateAdd(highProduct(e, {size, factor}, false), size), count);
+  return op.getNonNegative() ? quotient : withSign(e, quotient, {dividend, divisor});
 }
 
 /// Where `i` and `n` are multiples of 8, `i + 3 < n` is `i < n`, which eight registers then share.
@@ -159,6 +206,19 @@ static llvm::Value *emitCmpF(Emitter &e, arith::CmpFOp op, unsigned reg) {
   });
 }
 
+/// A product that no sum will absorb.
+static llvm::Value *roundedProduct(Emitter &e, llvm::Value *a, llvm::Value *b) {
+  return e.CreateFMulFMF(a, b, llvm::FastMathFlags());
+}
+
+/// The pass `contract` has chosen the products that may go unrounded.
+static llvm::Value *emitMulF(Emitter &e, arith::MulFOp op, unsigned reg) {
+  bool mayFuse = bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::contract);
+  return computeNatively(e, op, reg, [&](Operands x) {
+    return mayFuse ? e.CreateFMul(x[0], x[1]) : roundedProduct(e, x[0], x[1]);
+  });
+}
+
 /// `div.full` scales both operands to where the divisor's reciprocal is normal, and multiplies.
 /// Spelt out, all that depends on the divisor alone is shared by the elements that it divides.
 static llvm::Value *divideByShared(Emitter &e, llvm::Value *dividend, llvm::Value *divisor) {
@@ -169,14 +229,14 @@ static llvm::Value *divideByShared(Emitter &e, llvm::Value *dividend, llvm::Valu
                      e.CreateSelect(e.CreateFCmpOLT(size, power(-126)), power(24), power(0)));
   llvm::Value *reciprocal =
       e.CreateIntrinsic(Intrinsic::nvvm_rcp_approx_ftz_f, {e.CreateFMul(divisor, factor)});
-  return e.CreateFMul(e.CreateFMul(dividend, factor), reciprocal);
+  return roundedProduct(e, e.CreateFMul(dividend, factor), reciprocal);
 }
 
 static llvm::Value *emitDivF(Emitter &e, arith::DivFOp op, unsigned reg) {
   return computeWidened(e, op, reg, [&](Operands x) -> llvm::Value * {
     auto *known = dyn_cast<llvm::ConstantFP>(x[1]);
     if (APFloat inverse(0.0); known && known->getValue().getExactInverse(&inverse))
-      return e.CreateFMul(x[0], llvm::ConstantFP::get(e.getContext(), inverse));
+      return roundedProduct(e, x[0], llvm::ConstantFP::get(e.getContext(), inverse));
     if (x[0]->getType()->isDoubleTy())
       return e.CreateFDiv(x[0], x[1]);
     if (!known && sharesDivisor(op))
@@ -213,10 +273,10 @@ void despina::addArithmeticRules(Rules &rules) {
   rules.addPerElement<arith::ShLIOp>(emitShift);
   rules.addPerElement<arith::ShRSIOp>(emitShift);
   rules.addPerElement<arith::ShRUIOp>(emitShift);
-  addDivision<arith::DivSIOp>(rules, I::SDiv);
-  addDivision<arith::DivUIOp>(rules, I::UDiv);
-  addDivision<arith::RemSIOp>(rules, I::SRem);
-  addDivision<arith::RemUIOp>(rules, I::URem);
+  addDivision<arith::DivSIOp>(rules, quotientOf, true);
+  addDivision<arith::DivUIOp>(rules, quotientOf, false);
+  addDivision<arith::RemSIOp>(rules, remainderOf, true);
+  addDivision<arith::RemUIOp>(rules, remainderOf, false);
   rules.addPerElement<arith::CeilDivSIOp>([](Emitter &e, Operation *op, unsigned reg) {
     return roundQuotient(e, operandsAt(e, op, reg), 1);
   });
@@ -235,7 +295,7 @@ void despina::addArithmeticRules(Rules &rules) {
 
   addInstruction<arith::AddFOp>(rules, I::FAdd);
   addInstruction<arith::SubFOp>(rules, I::FSub);
-  addInstruction<arith::MulFOp>(rules, I::FMul);
+  rules.addPerElement<arith::MulFOp>(emitMulF);
   rules.addPerElement<arith::DivFOp>(emitDivF);
   rules.addPerElement<arith::NegFOp>([](Emitter &e, Operation *op, unsigned reg) {
     return computeNatively(e, op, reg, [&](Operands x) { return e.CreateFNeg(x[0]); });

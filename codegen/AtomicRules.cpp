@@ -3,13 +3,13 @@
 
 #include "codegen/Combiner.h"
 #include "passes/analysis/AccessWidth.h"
+#include "passes/analysis/Aliasing.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace despina;
 using tile::AtomicKind;
-using tile::Semantic;
 
 namespace {
 
@@ -17,12 +17,9 @@ namespace {
 /// thread that makes several fences once before them, once after, and relaxes them all.
 class Ordering {
 public:
-  Ordering(Emitter &e, Value result, Semantic semantic, tile::Scope scope, bool isSingle)
-      : e(e), scope(stringifyScope(scope)), isSingle(isSingle),
-        releases(semantic == Semantic::Release || semantic == Semantic::AcqRel),
-        // A program that ignores the result cannot know whom it has synchronized with.
-        acquires(!result.use_empty() &&
-                 (semantic == Semantic::Acquire || semantic == Semantic::AcqRel)) {}
+  Ordering(Emitter &e, Operation *op, tile::Scope scope, bool isSingle)
+      : e(e), scope(stringifyScope(scope)), isSingle(isSingle), releases(despina::releases(op)),
+        acquires(despina::acquires(op)) {}
 
   void before() { fenceIf(releases); }
   void after() { fenceIf(acquires); }
@@ -99,7 +96,7 @@ static void emitCompareExchange(Emitter &e, tile::CompareExchangeOp op) {
   if (!checkSize(e, op))
     return;
   ArrayRef<unsigned> registers = e.liveRegisters(op);
-  Ordering order(e, op, op.getSemantic(), op.getScope(), registers.size() == 1);
+  Ordering order(e, op, op.getScope(), registers.size() == 1);
   order.before();
   for (unsigned reg : registers) {
     llvm::Value *predicate = takesPart(e, op.getPtr(), nullptr, reg);
@@ -226,7 +223,8 @@ static void updateGroup(Emitter &e, tile::AtomicOp op, const Ordering &order, st
   auto [base, offset] = e.splitAddress(e.element(op.getPtr(), group[0]));
   Elements operands = {base};
   llvm::append_range(operands, values);
-  if (op->use_empty() && op.getKind() != AtomicKind::Exchange)
+  // `red` reads nothing, so not even a fence after it acquires.
+  if (op->use_empty() && !acquires(op) && op.getKind() != AtomicKind::Exchange)
     return e.ptxIf(predicate,
                    llvm::formatv("{0}.{1} [$0+{2}], {3};", order.prefix("red", base), operation,
                                  offset, listFrom(1)),
@@ -244,7 +242,7 @@ static void updateGroup(Emitter &e, tile::AtomicOp op, const Ordering &order, st
 /// A byte travels in a 16-bit register.
 static void emitLoadOrStore(Emitter &e, tile::AtomicOp op) {
   ArrayRef<unsigned> registers = e.liveRegisters(op);
-  Ordering order(e, op, op.getSemantic(), op.getScope(), registers.size() == 1);
+  Ordering order(e, op, op.getScope(), registers.size() == 1);
   llvm::Type *type = e.elementType(op.getType());
   unsigned bits = 8 * e.bytesOf(type);
   llvm::Type *stored = e.getIntNTy(bits), *held = e.getIntNTy(std::max(bits, 16u));
@@ -276,7 +274,7 @@ static void emitAtomic(Emitter &e, tile::AtomicOp op) {
   std::string operation = operationOf(e, op.getKind(), e.elementType(op.getType()));
   unsigned count = operation.empty() ? 1 : elementsAtOnce(e, op, width);
   ArrayRef<unsigned> registers = e.liveRegisters(op);
-  Ordering order(e, op, op.getSemantic(), op.getScope(), registers.size() == count);
+  Ordering order(e, op, op.getScope(), registers.size() == count);
   order.before();
   for (unsigned reg : registers) {
     if (operation.empty())

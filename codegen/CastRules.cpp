@@ -5,6 +5,7 @@
 #include "codegen/Sum.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace despina;
@@ -31,14 +32,16 @@ static llvm::Value *emitTruncF(Emitter &e, arith::TruncFOp op, unsigned reg) {
   return emitFloatCast(e, op, reg, towardZero);
 }
 
+/// The instruction saturates, whereas to LLVM a float out of range is poison. A byte is the low
+/// half of a 16-bit result.
 static llvm::Value *emitFloatToInteger(Emitter &e, Operation *op, unsigned reg) {
-  bool isSigned = isa<arith::FPToSIOp>(op);
   llvm::Type *type = e.elementType(op->getResult(0));
-  return computeWidened(e, op, reg, [&](ArrayRef<llvm::Value *> x) -> llvm::Value * {
-    // The instruction saturates, whereas LLVM would fold a constant that is out of range to poison.
-    if (isa<llvm::Constant>(x[0]))
-      return e.CreateIntrinsic(type, isSigned ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, x);
-    return isSigned ? e.CreateFPToSI(x[0], type) : e.CreateFPToUI(x[0], type);
+  unsigned bits = std::max(type->getIntegerBitWidth(), 16u);
+  return computeWidened(e, op, reg, [&](ArrayRef<llvm::Value *> x) {
+    std::string text =
+        llvm::formatv("cvt.rzi.{0}{1}.f{2} $0, $1;", isa<arith::FPToSIOp>(op) ? 's' : 'u', bits,
+                      8 * e.bytesOf(x[0]->getType()));
+    return e.CreateTrunc(e.ptx(text, e.getIntNTy(bits), x, Effects::None)[0], type);
   });
 }
 
@@ -96,10 +99,14 @@ static llvm::Value *emitExtSI(Emitter &e, arith::ExtSIOp op, unsigned reg) {
 }
 
 static llvm::Value *emitRoundToTF32(Emitter &e, tile::RoundToTF32Op op, unsigned reg) {
+  llvm::Value *source = e.element(op.getSource(), reg);
   // Hopper rounds ties to even in one instruction. Ties away from zero is all that the others have.
   auto round = e.target().isHopper() ? Intrinsic::nvvm_f2tf32_rn : Intrinsic::nvvm_f2tf32_rna;
-  return e.CreateBitCast(e.CreateIntrinsic(round, {e.element(op.getSource(), reg)}),
-                         e.getFloatTy());
+  // That one leaves a NaN as it is, and tensor cores take one with only low bits for infinity. Any
+  // arithmetic sets them all.
+  if (round == Intrinsic::nvvm_f2tf32_rna)
+    source = e.ptx("add.rn.f32 $0, $1, 0f80000000;", e.getFloatTy(), source, Effects::None)[0];
+  return e.CreateBitCast(e.CreateIntrinsic(round, {source}), e.getFloatTy());
 }
 
 static llvm::Value *emitReinterpret(Emitter &e, Operation *op, unsigned reg) {

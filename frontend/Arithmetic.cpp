@@ -68,8 +68,7 @@ FailureOr<Tensor> Builder::cast(Tensor value, DType to, CastOptions options) {
     return emit<arith::TruncIOp>(to, type, value.ir);
   if (from.isUnsigned())
     return emit<arith::ExtUIOp>(to, type, value.ir);
-  Tensor extended = emit<arith::ExtSIOp>(to, type, value.ir);
-  return options.isExplicit ? markWrapping(extended) : extended;
+  return emit<arith::ExtSIOp>(to, type, value.ir);
 }
 
 FailureOr<Tensor> Builder::bitcast(Tensor value, DType to) {

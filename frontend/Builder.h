@@ -101,8 +101,6 @@ public:
 
   struct CastOptions {
     bool towardZero = false;
-    /// The user wrote it, so the value being widened has wrapped as the user expects.
-    bool isExplicit = false;
   };
   FailureOr<Tensor> cast(Tensor value, DType to, CastOptions options);
   FailureOr<Tensor> cast(Tensor value, DType to) { return cast(value, to, CastOptions()); }

@@ -82,6 +82,8 @@ private:
     if (argument.divisibility > 1)
       facts.set(attr::kDivisor,
                 builder.ir.getI32IntegerAttr(static_cast<int>(argument.divisibility)));
+    if (argument.isSmall)
+      facts.set(attr::kSmallArray, builder.ir.getUnitAttr());
     if (argument.aliasGroup)
       facts.set(attr::kAliasGroup,
                 builder.ir.getI32IntegerAttr(static_cast<int>(*argument.aliasGroup)));

@@ -57,6 +57,8 @@ struct KernelArgument {
   bool equalsOne = false;
   /// Pointers in one group may overlap; a pointer with no group overlaps no other.
   std::optional<unsigned> aliasGroup;
+  /// The array is known not to need `KernelOptions::wideOffsets`.
+  bool isSmall = false;
 
   HostValue constant;
   std::vector<KernelArgument> elements;

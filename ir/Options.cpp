@@ -40,8 +40,7 @@ Crowding despina::crowdingOf(uint64_t programs, unsigned numWarps, unsigned mult
     return Crowding::Alone;
   if (each <= kSparseWarps / numWarps)
     return Crowding::Sparse;
-  // A block that runs several programs numbers them in 32 bits.
-  return each >= kCrowd && programs <= INT32_MAX ? Crowding::Crowded : Crowding::Ordinary;
+  return each >= kCrowd ? Crowding::Crowded : Crowding::Ordinary;
 }
 
 std::optional<Crowding> despina::parseCrowding(StringRef name) {

@@ -60,7 +60,7 @@ struct KernelOptions {
   bool tf32ByDefault = false; ///< Whether a float32 dot with no precision named is tf32.
   bool fuseMultiplyAdd = true;
   bool debug = false;       ///< Whether the GPU checks device assertions.
-  bool wideOffsets = false; ///< Whether some array has more than 2^31 elements.
+  bool wideOffsets = false; ///< Whether some array has more than 2^30 elements.
   bool flatGrid = false;    ///< Whether the grid is too large for the hardware's y or z axis.
   bool speculate = true;    ///< Whether the kernel may make requirements of its launch.
   /// Passes ask about it through `isAtMost`.
@@ -86,9 +86,11 @@ constexpr llvm::StringLiteral kName = "tile.name";
 constexpr llvm::StringLiteral kDivisor = "tile.divisor";
 /// Integer: pointers whose arrays may overlap have the same group. One with none overlaps nothing.
 constexpr llvm::StringLiteral kAliasGroup = "tile.alias_group";
+/// Unit: the array is not one of those for which the module has `wideOffsets`.
+constexpr llvm::StringLiteral kSmallArray = "tile.small_array";
 
 // From the frontend.
-/// Unit, on unsigned `+`, `-` and `*` and on explicit casts: never widened for large arrays.
+/// Unit, on unsigned `+`, `-` and `*`: never widened for large arrays.
 constexpr llvm::StringLiteral kWraps = "tile.wraps";
 /// Integer, on a loop: its own `num_stages`.
 constexpr llvm::StringLiteral kNumStages = "tile.num_stages";

@@ -20,13 +20,14 @@ static inline int64_t despina1_add(int64_t a, int64_t b) { return (int64_t)((uin
 static inline int64_t despina1_sub(int64_t a, int64_t b) { return (int64_t)((uint64_t)a - (uint64_t)b); }
 static inline int64_t despina1_mul(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
 static inline int64_t despina1_div(int64_t a, int64_t b) { return b == 0 ? 0 : b == -1 ? despina1_sub(0, a) : a / b; }
-static inline int64_t despina1_rem(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+static inline int64_t despina1_rem(int64_t a, int64_t b) { return b == 0 ? a : b == -1 ? 0 : a % b; }
 static inline int64_t despina1_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t despina1_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t despina1_wrap(int64_t a, int bits) { return (int64_t)((uint64_t)a << (64 - bits)) >> (64 - bits); }
 static inline uint64_t despina1_reciprocal(int64_t value) {
   uint64_t d = value < 0 ? 0 - (uint64_t)value : (uint64_t)value, shift = 0;
-  d = d < 1 ? 1 : d > 0x80000000u ? 0x80000000u : d;
+  if (d == 0) return (uint64_t)32 << 32;
+  if (d > 0x80000000u) d = 0x80000000u;
   while ((uint64_t)1 << shift < d) ++shift;
   return shift << 32 | (((((uint64_t)1 << shift) - d) << 32) / d + 1);
 }

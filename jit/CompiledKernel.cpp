@@ -23,7 +23,7 @@ int64_t apply(HostExpr::Op op, int64_t a, int64_t b) {
   case HostExpr::Op::Div:
     return b == 0 ? 0 : b == -1 ? wrapped(-ua) : a / b;
   case HostExpr::Op::Rem:
-    return b == 0 || b == -1 ? 0 : a % b;
+    return b == 0 ? a : b == -1 ? 0 : a % b;
   case HostExpr::Op::Min:
     return std::min(a, b);
   case HostExpr::Op::Max:
@@ -95,6 +95,8 @@ int64_t evaluate(const HostExpr &expr, const Call &call) {
 }
 
 uint64_t reciprocalOf(int64_t divisor) {
+  if (divisor == 0)
+    return uint64_t{32} << 32;
   uint64_t d = std::clamp<uint64_t>(AbsoluteValue(divisor), 1, uint64_t{1} << 31);
   uint64_t shift = Log2_64_Ceil(d);
   return shift << 32 | (((((uint64_t{1} << shift) - d) << 32) / d) + 1);

@@ -120,6 +120,9 @@ std::shared_ptr<const CompiledKernel> Kernel::Family::choose(const Call &call,
   Crowding most = call.gpu == Call::simulator ? Crowding::Ordinary : Crowding::Crowded;
   choice.crowding = statedCrowding.value_or(
       std::min(crowdingOf(call.programs(), call.options.numWarps, multiprocessors), most));
+  // Programs that share a block are numbered in 31 bits.
+  if (call.programs() > INT32_MAX)
+    choice.crowding = std::min(choice.crowding, Crowding::Ordinary);
   for (bool speculate : {true, false}) {
     choice.speculate = speculate;
     auto member = find_if(members, [&](const auto &member) {

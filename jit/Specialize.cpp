@@ -44,6 +44,12 @@ bool equalsOne(const CallArgument &argument) {
          argument.bits == 1;
 }
 
+/// Half of an int32's range is left for tiles and loops that overhang the array.
+bool isLarge(const CallArgument &argument) {
+  return argument.hasExtent() && argument.end - argument.begin > uint64_t{bytesOf(argument.type)}
+                                                                     << 30;
+}
+
 bool overlap(const CallArgument &a, const CallArgument &b) {
   return a.isPointer && b.isPointer && std::max(a.begin, b.begin) < std::min(a.end, b.end);
 }
@@ -62,13 +68,12 @@ void appendSpecialization(const Call &call, SmallVectorImpl<char> &key) {
                   static_cast<uint16_t>(call.arguments.size()), static_cast<uint16_t>(call.gpu),
                   options.numWarps, options.numStages, options.maxRegisters,
                   static_cast<uint16_t>(options.fuseMultiplyAdd | options.debug << 1 |
-                                        options.tf32ByDefault << 2 |
-                                        needsWideOffsets(call.arguments) << 3)});
+                                        options.tf32ByDefault << 2)});
   unsigned divisors = usefulDivisors(call.arguments);
   for (const CallArgument &argument : call.arguments) {
     key.push_back(static_cast<char>(argument.type));
     key.push_back(static_cast<char>(divisibilityOf(argument, divisors) | equalsOne(argument) << 5 |
-                                    argument.isPointer << 6));
+                                    argument.isPointer << 6 | isLarge(argument) << 7));
   }
   append(key, static_cast<uint32_t>(call.constants.size()));
   key.append(call.constants);
@@ -95,16 +100,12 @@ AliasGroups findAliasGroups(ArrayRef<CallArgument> arguments, ArrayRef<ArgumentI
   return groups;
 }
 
-bool needsWideOffsets(ArrayRef<CallArgument> arguments) {
-  return any_of(arguments, [](const CallArgument &argument) {
-    return argument.hasExtent() && argument.end - argument.begin > uint64_t{bytesOf(argument.type)}
-                                                                       << 31;
-  });
-}
+bool needsWideOffsets(ArrayRef<CallArgument> arguments) { return any_of(arguments, isLarge); }
 
 void describeArguments(ArrayRef<CallArgument> arguments, const AliasGroups &groups,
                        MutableArrayRef<KernelArgument> parameters) {
   unsigned divisors = usefulDivisors(arguments);
+  bool hasLarge = needsWideOffsets(arguments);
   size_t next = 0;
   auto fill = [&](auto &fill, KernelArgument &parameter) -> void {
     for (KernelArgument &element : parameter.elements)
@@ -115,6 +116,7 @@ void describeArguments(ArrayRef<CallArgument> arguments, const AliasGroups &grou
     parameter.type = std::string(argument.isPointer ? "*" : "") + nameOf(argument.type);
     parameter.divisibility = divisibilityOf(argument, divisors);
     parameter.equalsOne = equalsOne(argument);
+    parameter.isSmall = hasLarge && argument.hasExtent() && !isLarge(argument);
     parameter.aliasGroup = std::nullopt;
     if (!groups.empty() && groups[next])
       parameter.aliasGroup = groups[next] - 1;

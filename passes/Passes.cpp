@@ -5,6 +5,8 @@ namespace despina {
 // On tiles without layouts.
 #define GEN_PASS_DEF_SIMPLIFY
 #define GEN_PASS_DEF_ADVANCEPOINTERS
+#define GEN_PASS_DEF_CONTRACT
+#define GEN_PASS_DEF_RELAXATOMICS
 #define GEN_PASS_DEF_HOIST
 #define GEN_PASS_DEF_SCALEMAXIMA
 #define GEN_PASS_DEF_ANALYZEACCESSES
@@ -58,6 +60,8 @@ namespace despina {
 // On tiles without layouts.
 DESPINA_PASS(Simplify)
 DESPINA_PASS(AdvancePointers)
+DESPINA_PASS(Contract)
+DESPINA_PASS(RelaxAtomics)
 DESPINA_PASS(Hoist)
 DESPINA_PASS(ScaleMaxima)
 DESPINA_PASS(AnalyzeAccesses)

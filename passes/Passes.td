@@ -6,18 +6,39 @@ class TilePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
 //===-- On tiles without layouts --------------------------------------------------------------===//
 
-def WidenOffsets : TilePass<"widen-offsets"> {
-  let summary = "Computes addresses and their masks in 64 bits";
+def Contract : TilePass<"contract"> {
+  let summary = "Decides which products are left unrounded";
   let description = [{
-    It runs when a launch has an array of more than 2^31 elements.
+        x = a * b; y = x + c; z = d - x    =>    y = fma(a, b, c); z = fma(a, -b, d)
 
+    A product is absorbed by all of its users or by none, so that it has one value: were it rounded
+    for `max(x)` alone, `x - max(x)` would not be zero at the maximum. It runs before any pass
+    copies a computation. A product that only a sum along an axis uses is marked `contract`, and no
+    other is fused later.
+  }];
+}
+
+def RelaxAtomics : TilePass<"relax-atomics"> {
+  let summary = "Drops the acquiring half of an atomic where no run could tell";
+  let description = [{
+        atomic_add(p, x, sem="acq_rel")    =>    atomic_add(p, x, sem="release")
+
+    `acq_rel` is the default, and would keep every later load from starting early. It orders
+    nothing after the program's last access. Nor can it be missed in a kernel whose atomics all
+    commute, and that reads none of their results and nothing volatile: any program might have been
+    the first.
+  }];
+}
+
+def WidenOffsets : TilePass<"widen-offsets"> {
+  let summary = "Computes the indices of large arrays in 64 bits";
+  let description = [{
         at = pid * 1024 + arange(0, 1024)       at = i64(pid) * 1024 + i64(arange(0, 1024))
         store(out + at, at, at < n)       =>    store(out + at, i32(at), at < n)
 
-    It follows signed `+`, `-`, `*`, `//`, `%`, `min`, `max` and `where` back from each offset and
-    each comparison in a mask, through loops and branches. It stops at loads, bitwise operations,
-    explicit casts and unsigned arithmetic. Other quotients, extremes and comparisons of a widened
-    value see all of its bits; any other user sees the low 32.
+    passes/analysis/Indices.h says which integers are indices. Whatever looks at the high bits of
+    one sees them all; any other user sees the low 32. Where an integer may be either an index or a
+    hash, the kernel faults if that makes a difference.
   }];
 }
 
@@ -61,7 +82,7 @@ def AdvancePointers : TilePass<"advance-pointers"> {
 def Unroll : TilePass<"unroll"> {
   let summary = "Unrolls the loops that have a `loop_unroll_factor`";
   let description = [{
-        for i in range(0, n):     =>     for i in range(0, n // 2 * 2, 2): f(i); f(i + 1)
+        for i in range(0, n):     =>     for g in range(n // 2): f(2 * g); f(2 * g + 1)
             f(i)                         for i in range(n // 2 * 2, n): f(i)
 
     The factor is lowered if the body would pass 8,192 ops.
@@ -137,8 +158,8 @@ def Hoist : TilePass<"hoist"> {
                                                     y = x * g
 
     A load moves if its loop is counted, cannot write its array and does not synchronize with
-    other programs, and while the loads moved so far leave enough registers. Divisions by
-    variables, gathers, promises and anything under a branch stay where they are.
+    other programs, and while the loads moved so far leave enough registers. Gathers,
+    promises and anything under a branch stay where they are.
   }];
 }
 
@@ -196,7 +217,7 @@ def SplitDots : TilePass<"split-dots"> {
   let description = [{
     A float32 operand becomes a sum of narrower terms, and the dot a sum of their products:
 
-        dot(a, b)    =>    dot(a0, b0) + (dot(a0, b1) + dot(a1, b0))
+        dot(a, b)    =>    dot(a0, b0) + (dot(a0, b1) + dot(a1, b0)) / 512     a = a0 + a1 / 512
 
     `tf32x3` and `bf16x3` have two terms and three products. `bf16x6`, which is also the default,
     has three terms, which hold every bit of a float32, and six products. Infinities and NaNs come

@@ -28,6 +28,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "persist",
       "pipeline-loads",
       "prefetch",
+      "relax-atomics",
       "rotate-dots",
       "scale-maxima",
       "share-multiprocessors",
@@ -49,8 +50,10 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   };
 
   // What the program computes.
-  if (options.wideOffsets)
+  if (options.wideOffsets) {
+    always(createCSEPass());
     always(createWidenOffsets());
+  }
   always(createSimplify());
   optional(createAdvancePointers());
   optional(createUnroll());
@@ -58,6 +61,8 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   if (options.flatGrid)
     always(createFlattenGrid());
   always(createSimplify());
+  always(createContract());
+  optional(createRelaxAtomics());
   optional(createAddWarps());
   optional(createTileLarge());
   optional(createShrinkLoads());

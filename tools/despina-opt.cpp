@@ -46,7 +46,7 @@ cl::opt<unsigned> numWarps("num-warps", ours);
 cl::opt<unsigned> numStages("num-stages", ours);
 cl::list<std::string> disabled("disable", cl::desc("Passes to leave out"), cl::CommaSeparated,
                                ours);
-cl::opt<bool> wideOffsets("wide-offsets", cl::desc("An array is past 2^31 elements"), ours);
+cl::opt<bool> wideOffsets("wide-offsets", cl::desc("An array is past 2^30 elements"), ours);
 cl::opt<bool> flatGrid("flat-grid", cl::desc("The grid is past the hardware's limits"), ours);
 cl::opt<std::string> crowding("crowding", cl::desc("alone, sparse, ordinary or crowded"), ours);
 cl::opt<bool> noSpeculation("no-speculation", cl::desc("Require nothing of the launch"), ours);

@@ -85,3 +85,19 @@ def paged_decoding(heads: int, length: int) -> Problem:
         lambda k, *arrays, **config: k.paged_decoding[(heads,)](*arrays, length, features, **config),
         every(KEYS=(16, 64), num_warps=(2, 4)),
     )
+
+
+@family("looping", (40, 32), (65536, 512))
+def scatter_add(height: int, width: int) -> Problem:
+    def library(x: Tensor, owners: Tensor) -> Tensor:
+        return x.new_zeros(height // 8, width, dtype=torch.float32).index_add_(0, owners, x.float())
+
+    def launch(k: ModuleType, x: Tensor, owners: Tensor, out: Tensor, **config: Any) -> None:
+        k.scatter_add[(cdiv(height, config["ROWS"]),)](x, owners, out.zero_(), height, width, **config)
+
+    return Problem(
+        lambda: [normal(height, width), torch.randint(height // 8, (height,))],
+        library,
+        launch,
+        every(ROWS=(8, 32)),
+    )

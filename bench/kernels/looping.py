@@ -69,3 +69,11 @@ def paged_decoding(q, keys, values, places, out, length, FEATURES: tl.constexpr,
         mixed = mixed * fading + tl.sum(weights[:, None] * value, 0)
         total, top = total * fading + tl.sum(weights), higher
     tl.store(out + head * FEATURES + d, mixed / total)
+
+
+@despina.jit
+def scatter_add(x, owners, out, height, WIDTH: tl.constexpr, ROWS: tl.constexpr):
+    """Adds each row of `x` to the row of `out` that owns it."""
+    j = tl.arange(0, WIDTH)
+    for i in range(tl.program_id(0) * ROWS, tl.minimum(tl.program_id(0) * ROWS + ROWS, height)):
+        tl.atomic_add(out + tl.load(owners + i) * WIDTH + j, tl.load(x + i * WIDTH + j).to(tl.float32))

@@ -1,6 +1,7 @@
 #include "codegen/hopper/BulkRings.h"
 
 #include "ir/SharedLayout.h"
+#include "passes/shared/SharedUses.h"
 
 using namespace mlir;
 using namespace despina;
@@ -92,6 +93,11 @@ void acquire(Emitter &e, AcquireOp op) {
 /// Lane r of each warp tells block r of the cluster.
 void release(Emitter &e, ReleaseOp op) {
   Cursor cursor = Cursor::releasing(e, op.getRing());
+  // Ordinary loads of the slot must be over for the copy engine too, which will refill it.
+  if (llvm::any_of(aliasesOf(op.getRing()), [](Value buffer) {
+        return llvm::any_of(buffer.getUsers(), llvm::IsaPred<FetchOp>);
+      }))
+    e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
   e.ptxIf(nullptr, "bar.warp.sync -1;");
   llvm::Value *tells = e.CreateICmpULT(e.laneId(), e.getInt32(e.info().clusterSize));
   if (e.info().clusterSize == 1) {

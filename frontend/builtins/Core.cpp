@@ -51,7 +51,7 @@ FailureOr<Val> cast(Call &call) {
       !(type.isFloat() && value.dtype.isFloat() && type.bits() < value.dtype.bits()))
     return rounding.error() << "a rounding mode applies only to a cast to a narrower float, not to "
                             << "one from " << value.dtype << " to " << type;
-  return Val(TRY(call.builder.cast(value, type, {.towardZero = towardZero, .isExplicit = true})));
+  return Val(TRY(call.builder.cast(value, type, {.towardZero = towardZero})));
 }
 
 template <Operator op>

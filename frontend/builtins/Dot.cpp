@@ -7,6 +7,9 @@
 namespace despina::frontend {
 namespace {
 
+/// Triton's value of `max_num_imprecise_acc` for no limit at all.
+constexpr int64_t kNoLimit = 1 << 30;
+
 FailureOr<tile::Precision> precisionOf(Call &call) {
   using enum tile::Precision;
   Argument named = call["input_precision"];
@@ -72,6 +75,18 @@ FailureOr<Val> dot(Call &call) {
     start = TRY(builder.cast(given, sum));
   }
 
+  // fp8 tensor cores keep about 14 bits of a sum. Every fp8 value is a float16, whose keep all.
+  std::optional<Tensor> outside;
+  if (Argument limit = call["max_num_imprecise_acc"]; !limit.isNone() && a.dtype.isFp8()) {
+    int64_t most = TRY(limit.integer());
+    if (most < a.shape().back()) {
+      a = TRY(builder.cast(a, DType::Fp16));
+      b = TRY(builder.cast(b, DType::Fp16));
+    } else if (most < kNoLimit && !call["acc"].isNone()) {
+      outside = std::exchange(start, builder.splat(builder.constant(0, sum), shape));
+    }
+  }
+
   auto batched = [&](Tensor value) {
     if (value.rank() <= 3)
       return value.ir;
@@ -84,7 +99,10 @@ FailureOr<Val> dot(Call &call) {
       builder.emit<tile::DotOp>(sum, operands[0], operands[1], operands[2],
                                 a.dtype == DType::Fp32 ? precision : tile::Precision::Accurate,
                                 a.dtype.isUnsigned(), b.dtype.isUnsigned());
-  return Val(TRY(builder.cast(builder.reshape(product, shape), result)));
+  product = builder.reshape(product, shape);
+  if (outside)
+    product = builder.emit<mlir::arith::AddFOp>(sum, outside->ir, product.ir);
+  return Val(TRY(builder.cast(product, result)));
 }
 
 constexpr Builtin rows[] = {

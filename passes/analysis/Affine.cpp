@@ -1,7 +1,6 @@
 #include "passes/analysis/Affine.h"
 
 #include "ir/Dialect.h"
-#include "ir/Options.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -12,7 +11,7 @@ using namespace despina;
 using namespace despina::tile;
 
 /// Past these sizes an expression is left unexplained, which keeps the analysis linear.
-constexpr unsigned kMaxDepth = 96, kMaxTerms = 24, kMaxDegree = 6, kMaxBounds = 16;
+constexpr unsigned kMaxDepth = 96, kMaxTerms = 24, kMaxDegree = 6, kMaxBounds = 16, kMaxNarrow = 32;
 
 bool AffineIndex::isUniform() const {
   return llvm::all_of(strides, std::mem_fn(&Polynomial::isZero));
@@ -52,6 +51,32 @@ static bool isSmall(const Polynomial &polynomial) {
 
 static AffineIndex uniform(Polynomial value, Type type) {
   return {std::move(value), SmallVector<Polynomial, 2>(shapeOf(type).size())};
+}
+
+template <typename Parts>
+static void include(Parts &into, const Parts &more) {
+  for (const auto &part : more)
+    if (!llvm::is_contained(into, part))
+      into.push_back(part);
+}
+
+/// Adds what it takes for the form of some integers to be their true value. An affine function has
+/// its extremes at the tile's corners.
+static void demandExact(const AffineForm &form, Value integers, Narrow &narrow) {
+  include(narrow, form.narrow);
+  if (getElementTypeOrSelf(integers).getIntOrFloatBitWidth() > 32)
+    return;
+  Narrow corners = {form.base};
+  for (auto [stride, extent] : llvm::zip(form.strides, shapeOf(integers)))
+    for (size_t count = stride.isZero() ? 0 : corners.size(); count--;)
+      corners.push_back(corners[count] + stride * (extent - 1));
+  llvm::erase_if(corners, [](const Polynomial &corner) {
+    if (std::optional<int64_t> constant = corner.asConstant())
+      return llvm::isInt<32>(*constant);
+    ArrayRef<Value> symbols = corner.terms().front().symbols;
+    return symbols.size() == 1 && corner == Polynomial::symbol(symbols.front());
+  });
+  include(narrow, corners);
 }
 
 /// The strides after a reshape. Axes that merge must step through the values as one axis would.
@@ -110,8 +135,12 @@ std::optional<AffineForm> AffineAnalysis::deriveForm(Operation *op) {
     return AffineForm{uniform(constant.getSExtValue(), type)};
   if (auto range = dyn_cast<RangeOp>(op))
     return AffineForm{{range.getStart(), {shapeOf(type)[0] == 1 ? 0 : 1}}};
-  if (isa<arith::ExtSIOp>(op))
-    return formOf(op->getOperand(0));
+  if (isa<arith::ExtSIOp>(op)) {
+    std::optional<AffineForm> form = formOf(op->getOperand(0));
+    if (form)
+      demandExact(AffineForm(*form), op->getOperand(0), form->narrow);
+    return form;
+  }
 
   if (isMove(op)) {
     std::optional<AffineForm> form = formOf(op->getOperand(0));
@@ -137,13 +166,13 @@ std::optional<AffineForm> AffineAnalysis::deriveForm(Operation *op) {
     if (!form || !limit || !limit->isUniform())
       return std::nullopt;
     form->remainders.push_back({*form, limit->base});
+    demandExact(*limit, test.getRhs(), form->narrow);
     return form;
   }
 
   bool isRemainder =
       seeThroughRemainders && isTile(type) && isa<arith::RemSIOp, arith::RemUIOp>(op);
-  if (op->hasAttr(attr::kWraps) ||
-      !(isRemainder || isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, AddPtrOp>(op)))
+  if (!(isRemainder || isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, AddPtrOp>(op)))
     return std::nullopt;
   std::optional<AffineForm> lhs = formOf(op->getOperand(0));
   std::optional<AffineForm> rhs = lhs ? formOf(op->getOperand(1)) : std::nullopt;
@@ -151,9 +180,10 @@ std::optional<AffineForm> AffineAnalysis::deriveForm(Operation *op) {
     return std::nullopt;
   AffineForm result = *lhs;
   AffineIndex &index = result;
-  for (AffineForm::Remainder &remainder : rhs->remainders)
-    if (!llvm::is_contained(result.remainders, remainder))
-      result.remainders.push_back(remainder);
+  include(result.remainders, rhs->remainders);
+  include(result.narrow, rhs->narrow);
+  if (isRemainder)
+    demandExact(*rhs, op->getOperand(1), result.narrow);
 
   if (isa<arith::AddIOp, AddPtrOp>(op))
     index = *lhs + *rhs;
@@ -166,7 +196,7 @@ std::optional<AffineForm> AffineAnalysis::deriveForm(Operation *op) {
   else
     return std::nullopt;
   if (!isSmall(index.base) || !llvm::all_of(index.strides, isSmall) ||
-      result.remainders.size() > kMaxBounds)
+      result.remainders.size() > kMaxBounds || result.narrow.size() > kMaxNarrow)
     return std::nullopt;
   return result;
 }
@@ -196,13 +226,20 @@ Polynomial AffineAnalysis::polynomialOf(Value scalar) {
   return form ? form->base : Polynomial::symbol(scalar);
 }
 
+Narrow AffineAnalysis::narrowOf(Value scalar) {
+  Narrow narrow;
+  if (std::optional<AffineForm> form = formOf(scalar))
+    demandExact(*form, scalar, narrow);
+  return narrow;
+}
+
 std::optional<AffineMask> AffineAnalysis::deriveMask(Operation *op) {
   if (matchPattern(op->getResult(0), m_One()))
     return AffineMask();
 
   if (isMove(op)) {
     AffineMask source = maskOf(op->getOperand(0));
-    AffineMask mask{{}, source.conditions, source.isExact};
+    AffineMask mask{{}, source.conditions, source.isExact, source.narrow};
     for (const AffineIndex &bound : source.bounds) {
       if (std::optional<AffineIndex> moved = moveThrough(op, bound))
         mask.bounds.push_back(std::move(*moved));
@@ -214,11 +251,7 @@ std::optional<AffineMask> AffineAnalysis::deriveMask(Operation *op) {
 
   if (isa<arith::AndIOp>(op)) {
     AffineMask mask = maskOf(op->getOperand(0)), more = maskOf(op->getOperand(1));
-    auto include = [](auto &into, auto &parts) {
-      for (auto &part : parts)
-        if (!llvm::is_contained(into, part))
-          into.push_back(part);
-    };
+    include(mask.narrow, more.narrow);
     include(mask.bounds, more.bounds);
     include(mask.conditions, more.conditions);
     mask.isExact &= more.isExact;
@@ -233,19 +266,17 @@ std::optional<AffineMask> AffineAnalysis::deriveMask(Operation *op) {
   std::optional<AffineForm> lhs = formOf(compare.getLhs()), rhs = formOf(compare.getRhs());
   if (!lhs || !rhs || !lhs->remainders.empty() || !rhs->remainders.empty())
     return std::nullopt;
-  AffineIndex one = uniform(1, compare.getType());
-  switch (compare.getPredicate()) {
-  case arith::CmpIPredicate::slt:
-    return AffineMask{{*lhs - *rhs}};
-  case arith::CmpIPredicate::sle:
-    return AffineMask{{*lhs - *rhs - one}};
-  case arith::CmpIPredicate::sgt:
-    return AffineMask{{*rhs - *lhs}};
-  case arith::CmpIPredicate::sge:
-    return AffineMask{{*rhs - *lhs - one}};
-  default:
+  using enum arith::CmpIPredicate;
+  arith::CmpIPredicate predicate = compare.getPredicate();
+  if (!llvm::is_contained({slt, sle, sgt, sge}, predicate))
     return std::nullopt;
-  }
+  AffineIndex bound = predicate == slt || predicate == sle ? *lhs - *rhs : *rhs - *lhs;
+  if (predicate == sle || predicate == sge)
+    bound.base = bound.base - 1;
+  AffineMask mask{{bound}};
+  demandExact(*lhs, compare.getLhs(), mask.narrow);
+  demandExact(*rhs, compare.getRhs(), mask.narrow);
+  return mask;
 }
 
 AffineMask AffineAnalysis::maskOf(Value value) {

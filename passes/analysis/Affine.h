@@ -7,8 +7,12 @@
 //                                              base k0 - K, strides [0, 1], is negative
 //
 // Scalars are taken apart too, down to symbols: arguments, induction variables, loaded values,
-// quotients. Signed arithmetic is taken not to overflow, as it must not in an address or its mask;
-// arithmetic marked as wrapping is not looked into. Layouts are ignored.
+// quotients. Layouts are ignored.
+//
+// Integers wrap and polynomials do not, so a form always gives its value modulo 2^32. An extension
+// or a comparison needs more, and lists what it needs in `narrow`. A user that wants the true value
+// must prove those conditions, or have the launch or the kernel check them. An address lists none
+// for a 32-bit offset: two places in an array that is not large differ by less than 2^32.
 
 #pragma once
 
@@ -35,6 +39,9 @@ struct AffineIndex {
   bool operator==(const AffineIndex &) const = default;
 };
 
+/// Polynomials that must each be in the range of an int32.
+using Narrow = llvm::SmallVector<Polynomial, 0>;
+
 struct AffineForm : AffineIndex {
   /// For pointers, the scalar pointer from which the index counts elements.
   mlir::Value pointer;
@@ -48,6 +55,7 @@ struct AffineForm : AffineIndex {
   /// The form describes only the elements at which every dividend is in [0, modulus). Always empty
   /// unless the analysis was asked to see through remainders.
   llvm::SmallVector<Remainder, 0> remainders;
+  Narrow narrow;
 };
 
 /// A mask is true where all of its parts are.
@@ -58,6 +66,7 @@ struct AffineMask {
   llvm::SmallVector<mlir::Value, 1> conditions;
   /// Whether that is the whole mask. Otherwise it has further parts, which are not affine.
   bool isExact = true;
+  Narrow narrow;
 };
 
 /// Answers on demand and remembers, so make a new one after erasing or changing ops.
@@ -71,6 +80,8 @@ public:
   std::optional<AffineForm> formOf(mlir::Value value);
   /// Of a scalar integer.
   Polynomial polynomialOf(mlir::Value scalar);
+  /// What it takes for that to be its true value.
+  Narrow narrowOf(mlir::Value scalar);
   /// Of booleans. A null value is the mask that is true everywhere.
   AffineMask maskOf(mlir::Value mask);
 

@@ -32,6 +32,20 @@ std::optional<Access> Access::of(Operation *op) {
       .Default([](Operation *) { return std::nullopt; });
 }
 
+static Semantic semanticOf(Operation *op) {
+  return TypeSwitch<Operation *, Semantic>(op)
+      .Case<AtomicOp, CompareExchangeOp>([](auto atomic) { return atomic.getSemantic(); })
+      .Default(Semantic::Relaxed);
+}
+
+bool despina::acquires(Operation *op) {
+  return llvm::is_contained({Semantic::Acquire, Semantic::AcqRel}, semanticOf(op));
+}
+
+bool despina::releases(Operation *op) {
+  return llvm::is_contained({Semantic::Release, Semantic::AcqRel}, semanticOf(op));
+}
+
 //===-- Origins -------------------------------------------------------------------------------===//
 
 static bool leadsToMemory(Value value) {
@@ -81,6 +95,16 @@ Origins Aliasing::originsOf(Value pointers) {
   return origins[pointers] = result;
 }
 
+bool despina::isLargeArray(Operation *op, const Origins &origins) {
+  if (!KernelOptions::of(op).wideOffsets)
+    return false;
+  auto kernel = op->getParentOfType<func::FuncOp>();
+  return origins.isUnknown || llvm::any_of(origins.roots, [&](Value root) {
+           auto argument = dyn_cast<BlockArgument>(root);
+           return argument && !kernel.getArgAttr(argument.getArgNumber(), attr::kSmallArray);
+         });
+}
+
 bool Aliasing::mayAlias(const Origins &a, const Origins &b) {
   auto isOutside = [](const Origins &origins) {
     return origins.isUnknown || llvm::any_of(origins.roots, llvm::IsaPred<BlockArgument>);
@@ -126,9 +150,8 @@ bool Aliasing::synchronizes(Operation *scope) {
   if (isNew)
     scope->walk([&](Operation *op) {
       result |= TypeSwitch<Operation *, bool>(op)
-                    .Case<AtomicOp, CompareExchangeOp>([](auto atomic) {
-                      return !atomic->use_empty() || atomic.getSemantic() == Semantic::Acquire;
-                    })
+                    .Case<AtomicOp, CompareExchangeOp>(
+                        [](auto atomic) { return !atomic->use_empty() || acquires(atomic); })
                     .Case([](LoadOp load) { return load.getIsVolatile(); })
                     .Case([](InlineAsmOp assembly) { return Access::of(assembly).has_value(); })
                     .Default(false);
@@ -219,16 +242,20 @@ Aliasing::Overlap Aliasing::overlapOf(Operation *earlier, Operation *later, Oper
   auto [otherFixed, otherMoving] = otherStart->split(isFixed);
   Polynomial distance = fixed - otherFixed;
   uint64_t unit = std::gcd(distance.content(), std::gcd(moving.content(), otherMoving.content()));
+  // Offsets wrap, after which only a power of two still divides a distance.
+  if (!distance.asConstant())
+    unit = std::gcd(unit, uint64_t{1} << 32);
   if (unit != 0 && unit <= footprint->reach)
     return Overlap::Any;
 
   // They cannot coincide at a constant distance, nor when both move steadily with the loop.
-  if (moving.isZero() && otherMoving.isZero() && distance.asConstant().value_or(0) != 0)
+  if (moving.isZero() && otherMoving.isZero() && uint32_t(distance.asConstant().value_or(0)) != 0)
     return Overlap::None;
   if (auto counted = dyn_cast_or_null<scf::ForOp>(loop);
       counted && distance.isZero() && moving == otherMoving) {
     auto [speed, rest] = moving.divide(Polynomial::symbol(counted.getInductionVar()));
-    if (rest.isZero() && speed.asConstant().value_or(0) != 0)
+    if (rest.isZero() && speed.asConstant().value_or(0) != 0 &&
+        llvm::isInt<25>(*speed.asConstant()))
       return Overlap::None;
   }
   return footprint->isInjective ? Overlap::InPlace : Overlap::Any;

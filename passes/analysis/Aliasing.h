@@ -23,12 +23,20 @@ struct Access {
   static std::optional<Access> of(mlir::Operation *op);
 };
 
+/// Whether an op is an atomic with that side of its memory order.
+bool acquires(mlir::Operation *op);
+bool releases(mlir::Operation *op);
+
 struct Origins {
   /// The kernel's arguments and the results of `tile.scratch` that the pointers may come from.
   llvm::SmallVector<mlir::Value, 1> roots;
   /// Whether they may also come from an integer or from memory.
   bool isUnknown = false;
 };
+
+/// Whether pointers in the kernel around an op may lead into an array that 32-bit offsets could
+/// overrun.
+bool isLargeArray(mlir::Operation *op, const Origins &origins);
 
 /// Answers on demand and remembers, so make a new one after erasing ops or adding writes.
 class Aliasing {
@@ -45,8 +53,8 @@ public:
   /// Whether the kernel may write through this very argument, whatever it overlaps.
   bool isWrittenThrough(mlir::BlockArgument argument);
   /// Whether an op, or one inside it, may learn that someone else has written memory: an atomic
-  /// whose result is used, a volatile load or impure assembly. Then even an unwritten array may
-  /// change.
+  /// that acquires or whose result is used, a volatile load or impure assembly. Then even an
+  /// unwritten array may change.
   bool synchronizes(mlir::Operation *scope);
 
   /// Whether two accesses by one program may touch the same element. `later` runs after `earlier`:

@@ -29,7 +29,8 @@ public:
         .Case([&](arith::AddIOp op) { return binary(op, Op::Add) && wrap(type); })
         .Case([&](arith::SubIOp op) { return binary(op, Op::Sub) && wrap(type); })
         .Case([&](arith::MulIOp op) { return binary(op, Op::Mul) && wrap(type); })
-        .Case<arith::DivSIOp, tile::InvariantDivOp>([&](auto op) { return binary(op, Op::Div); })
+        .Case<arith::DivSIOp, tile::InvariantDivOp>(
+            [&](auto op) { return binary(op, Op::Div) && wrap(type); })
         .Case([&](arith::RemSIOp op) { return binary(op, Op::Rem); })
         .Case([&](arith::DivUIOp op) { return op->hasAttr(kNonNegative) && binary(op, Op::Div); })
         .Case([&](arith::RemUIOp op) { return op->hasAttr(kNonNegative) && binary(op, Op::Rem); })

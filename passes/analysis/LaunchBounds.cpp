@@ -14,7 +14,7 @@ using namespace despina::tile;
 using Bounds = LaunchBounds::Bounds;
 
 /// Every launch evaluates every requirement, so their number is bounded.
-constexpr size_t kMaxRequirements = 32;
+constexpr size_t kMaxRequirements = 48;
 constexpr unsigned kMaxDepth = 32;
 
 LaunchBounds::LaunchBounds(func::FuncOp kernel)
@@ -169,9 +169,17 @@ std::optional<Bounds> LaunchBounds::ofDistance(scf::ForOp loop, AffineAnalysis &
   std::optional<Bounds> bounds =
       of(affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound()) - 1,
          affine);
+  // The polynomials are the loop's bounds only if those did not wrap.
+  for (Value end : {loop.getLowerBound(), loop.getUpperBound()}) {
+    std::optional<Conditions> exact = bounds ? fit(affine.narrowOf(end), affine) : std::nullopt;
+    if (exact)
+      bounds->conditions.insert_range(*exact);
+    else
+      bounds.reset();
+  }
   if (!bounds)
     return loop.getInductionVar().getType().isInteger(32)
-               ? std::optional(Bounds{constant(0), constant(UINT32_MAX)})
+               ? std::optional(Bounds{constant(0), constant(takesFirstTrips ? 0 : UINT32_MAX)})
                : std::nullopt;
   Value step = constant(getConstantIntValue(loop.getStep()).value_or(1));
   bounds->lowest = constant(0);
@@ -220,6 +228,34 @@ std::optional<Bounds> LaunchBounds::of(const Polynomial &polynomial, AffineAnaly
     sum.highest = apply<arith::AddIOp>(highest, sum.highest);
   }
   return sum;
+}
+
+std::optional<Bounds> LaunchBounds::ofFirstTrips(const Polynomial &polynomial,
+                                                 AffineAnalysis &affine) {
+  llvm::SaveAndRestore first(takesFirstTrips, true);
+  return of(polynomial, affine);
+}
+
+std::optional<LaunchBounds::Conditions> LaunchBounds::fit(ArrayRef<Polynomial> narrow,
+                                                          AffineAnalysis &affine) {
+  Conditions conditions;
+  for (const Polynomial &polynomial : narrow) {
+    // Of those that differ by a constant, only the outermost matter.
+    auto isPassed = [&](int direction) {
+      return llvm::any_of(narrow, [&](const Polynomial &other) {
+        return (other - polynomial).asConstant().value_or(0) * direction > 0;
+      });
+    };
+    std::optional<Bounds> bounds = of(polynomial, affine);
+    if (!bounds)
+      return std::nullopt;
+    conditions.insert_range(bounds->conditions);
+    if (!isPassed(1))
+      conditions.insert(apply<arith::SubIOp>(constant(INT32_MAX), bounds->highest));
+    if (!isPassed(-1))
+      conditions.insert(apply<arith::SubIOp>(bounds->lowest, constant(INT32_MIN)));
+  }
+  return conditions;
 }
 
 bool LaunchBounds::canRequire(ArrayRef<Value> conditions) {

@@ -24,11 +24,13 @@ namespace despina {
 /// Writes its expressions at the top of the kernel, where unused ones are left for `simplify`.
 class LaunchBounds {
 public:
+  /// Launch invariants that must each be at least zero.
+  using Conditions = llvm::SmallSetVector<mlir::Value, 4>;
+
   struct Bounds {
     /// Launch invariants of type i64, with 0 <= lowest <= every element <= highest < 2^31.
     mlir::Value lowest, highest;
-    /// Launch invariants that must be at least zero for that to be true.
-    llvm::SmallSetVector<mlir::Value, 4> conditions;
+    Conditions conditions; ///< Under which that is true.
   };
 
   explicit LaunchBounds(mlir::func::FuncOp kernel);
@@ -40,6 +42,10 @@ public:
   /// Of a polynomial, whose bounds may be of any sign and size. Terms that cancel do not widen
   /// them.
   std::optional<Bounds> of(const Polynomial &polynomial, AffineAnalysis &affine);
+  /// The same, but only for the first trip of any loop whose length the host cannot bound.
+  std::optional<Bounds> ofFirstTrips(const Polynomial &polynomial, AffineAnalysis &affine);
+  /// The conditions under which each polynomial stays in the range of an int32.
+  std::optional<Conditions> fit(llvm::ArrayRef<Polynomial> narrow, AffineAnalysis &affine);
   /// Whether the host could check all the conditions, and none is false in every launch.
   bool canRequire(llvm::ArrayRef<mlir::Value> conditions);
   /// Makes the conditions requirements of the launch, unless the host could not check them all or
@@ -62,7 +68,7 @@ private:
   std::optional<Bounds> ofDistance(mlir::scf::ForOp loop, AffineAnalysis &affine);
 
   mlir::ImplicitLocOpBuilder builder;
-  bool maySpeculate;
+  bool maySpeculate, takesFirstTrips = false;
   unsigned depth = 0;
   Ranges ranges;
   mlir::IRMapping copies;

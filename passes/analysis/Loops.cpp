@@ -26,10 +26,9 @@ Value despina::tripCountOf(OpBuilder &builder, scf::ForOp loop) {
 }
 
 bool despina::canRunAnywhere(Operation *op) {
-  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op)) {
-    APInt divisor;
-    return matchPattern(op->getOperand(1), m_ConstantInt(&divisor)) && divisor.isStrictlyPositive();
-  }
+  // MLIR fears a divisor of zero, which has a meaning here.
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
+    return true;
   if (isa<ReduceOp, ScanOp>(op)) {
     Block &combiner = op->getRegion(0).front();
     auto isAtHand = [&](Value value) {

@@ -36,6 +36,21 @@ SmallVector<Operation *> despina::assumedUsers(Value value) {
   });
 }
 
+/// LLVM's ranges leave out a divisor of zero, and the lowest integer over -1.
+static ConstantRange divide(Operation *op, const ConstantRange &a, const ConstantRange &b) {
+  APInt zero = APInt::getZero(a.getBitWidth()), lowest = APInt::getSignedMinValue(a.getBitWidth());
+  bool isRemainder = isa<arith::RemSIOp, arith::RemUIOp>(op);
+  ConstantRange range = isa<arith::DivSIOp>(op)   ? a.sdiv(b)
+                        : isa<arith::DivUIOp>(op) ? a.udiv(b)
+                        : isa<arith::RemSIOp>(op) ? a.srem(b)
+                                                  : a.urem(b);
+  if (b.contains(zero))
+    range = range.unionWith(isRemainder ? a : zero, ConstantRange::Signed);
+  if (isa<arith::DivSIOp>(op) && a.contains(lowest) && b.contains(~zero))
+    range = range.unionWith(lowest);
+  return range;
+}
+
 ConstantRange Ranges::derive(Value value, unsigned width) {
   ConstantRange full = ConstantRange::getFull(width);
   if (scf::ForOp loop = loopCountedBy(value); loop && !loop.getUnsignedCmp())
@@ -70,10 +85,8 @@ ConstantRange Ranges::derive(Value value, unsigned width) {
       .Case([&](arith::AddIOp) { return operand(0).add(operand(1)); })
       .Case([&](arith::SubIOp) { return operand(0).sub(operand(1)); })
       .Case([&](arith::MulIOp) { return operand(0).multiply(operand(1)); })
-      .Case([&](arith::DivSIOp) { return operand(0).sdiv(operand(1)); })
-      .Case([&](arith::DivUIOp) { return operand(0).udiv(operand(1)); })
-      .Case([&](arith::RemSIOp) { return operand(0).srem(operand(1)); })
-      .Case([&](arith::RemUIOp) { return operand(0).urem(operand(1)); })
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
+          [&](auto) { return divide(op, operand(0), operand(1)); })
       .Case([&](InvariantDivOp div) { return div.getNonNegative() ? between(0, INT32_MAX) : full; })
       .Case([&](arith::MinSIOp) { return operand(0).smin(operand(1)); })
       .Case([&](arith::MaxSIOp) { return operand(0).smax(operand(1)); })
@@ -117,7 +130,7 @@ ConstantRange Ranges::of(Value value) {
                                     ConstantRange::Signed);
     }
   }
-  // An empty range would prove anything. It comes of dead code, or of dividing by zero.
+  // An empty range would prove anything. It comes of dead code.
   if (range.isEmptySet())
     range = ConstantRange::getFull(width);
   return known.insert_or_assign(value, range).first->second;

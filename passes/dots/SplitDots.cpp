@@ -24,26 +24,39 @@ Value extend(ImplicitLocOpBuilder &b, Value value, Type element) {
   return arith::ExtFOp::create(b, withElement(value.getType(), element), value);
 }
 
-/// Terms that sum to a float32 tile, largest first, each exact in tf32 but for the last.
-SmallVector<Value, 3> splitToTF32(ImplicitLocOpBuilder &b, Value x) {
-  Value high = RoundToTF32Op::create(b, x);
-  return {high, arith::SubFOp::create(b, x, high)};
+/// A float32 tile as terms that tensor cores take, largest first. Term k is scaled by `step`^k, or
+/// the last bits of a small float would be below the narrow type's smallest subnormal. The step is
+/// the largest by which the corrections still sum to less than the products themselves.
+struct Split {
+  SmallVector<Value, 3> terms;
+  double step;
+};
+
+/// `(x - term) * step`, which is exact.
+Value restOf(ImplicitLocOpBuilder &b, Value x, Value term, double step) {
+  return arith::MulFOp::create(b, arith::SubFOp::create(b, x, term), uniform(b, x.getType(), step));
 }
 
-/// The same in bfloat16, where three terms hold all 24 bits. The first is cut toward zero, since
-/// rounding the largest floats would give infinity; the others are rounded, so that the products
-/// that get left out have no bias.
-SmallVector<Value, 3> splitToBF16(ImplicitLocOpBuilder &b, Value x, unsigned count) {
-  SmallVector<Value, 3> terms;
-  while (terms.size() < count) {
-    if (!terms.empty())
-      x = arith::SubFOp::create(b, x, extend(b, terms.back(), b.getF32Type()));
+Split splitToTF32(ImplicitLocOpBuilder &b, Value x) {
+  constexpr double kStep = 512;
+  Value high = RoundToTF32Op::create(b, x);
+  return {{high, restOf(b, x, high, kStep)}, kStep};
+}
+
+/// Three terms hold all 24 bits. The first is cut toward zero, since rounding the largest floats
+/// would give infinity; the others are rounded, so that the products that get left out have no
+/// bias.
+Split splitToBF16(ImplicitLocOpBuilder &b, Value x, unsigned count) {
+  Split split{{}, 64};
+  while (split.terms.size() < count) {
+    if (!split.terms.empty())
+      x = restOf(b, x, extend(b, split.terms.back(), b.getF32Type()), split.step);
     auto term = arith::TruncFOp::create(b, withElement(x.getType(), b.getBF16Type()), x);
-    if (terms.empty() && count == 3)
+    if (split.terms.empty() && count == 3)
       term.setRoundingmode(arith::RoundingMode::toward_zero);
-    terms.push_back(term);
+    split.terms.push_back(term);
   }
-  return terms;
+  return split;
 }
 
 void splitFloat32(DotOp dot, const KernelOptions &options) {
@@ -54,31 +67,28 @@ void splitFloat32(DotOp dot, const KernelOptions &options) {
                ? splitToTF32(b, x)
                : splitToBF16(b, x, precision == Precision::BF16x3 ? 2 : 3);
   };
-  SmallVector<Value, 3> lhs = split(dot.getLhs()), rhs = split(dot.getRhs());
-  auto product = [&](unsigned i, unsigned j, Value sum) -> Value {
-    return DotOp::create(b, lhs[i], rhs[j], sum, Precision::TF32);
-  };
-
-  // The corrections, smallest first. Those below float32's last bit are left out.
-  Value zero = uniform(b, dot.getType(), 0), small = zero;
-  unsigned products = 1;
-  for (unsigned order = lhs.size() - 1; order > 0; --order)
+  Split lhs = split(dot.getLhs()), rhs = split(dot.getRhs());
+  unsigned products = 0;
+  auto addOrder = [&](unsigned order, Value sum) {
     for (unsigned i = 0; i <= order; ++i, ++products)
-      small = product(i, order - i, small);
-
-  // An infinite operand leaves inf - inf among its terms. The leading product is then infinite or
-  // NaN by itself, so any finite correction will do, and `maxnum` drops a NaN in one instruction.
-  auto finite = [&] {
-    return arith::MaxNumFOp::create(
-        b, small, uniform(b, dot.getType(), std::numeric_limits<float>::lowest()));
+      sum = DotOp::create(b, lhs.terms[i], rhs.terms[order - i], sum, Precision::TF32);
+    return sum;
   };
-  // With registers to spare, the leading product need not wait for the corrections.
-  Value sum;
-  if (dot.getType().getNumElements() <= 32 * kWarpSize * options.numWarps) {
-    Value leading = product(0, 0, zero);
-    sum = arith::AddFOp::create(b, leading, finite());
-  } else {
-    sum = product(0, 0, finite());
+
+  // The corrections, smallest first. Those below float32's last bit are left out. With registers
+  // to spare, no order waits for another.
+  bool isSmall = dot.getType().getNumElements() <= 32 * kWarpSize * options.numWarps;
+  Value zero = uniform(b, dot.getType(), 0), unscale = uniform(b, dot.getType(), 1 / lhs.step);
+  Value sum = addOrder(lhs.terms.size() - 1, zero);
+  for (unsigned order = lhs.terms.size() - 1; order--;) {
+    Value apart = isSmall ? addOrder(order, zero) : nullptr;
+    // An infinite operand leaves inf - inf among its terms. The leading product is then infinite or
+    // NaN by itself, so any finite correction will do, and `maxnum` drops a NaN in one instruction.
+    if (order == 0)
+      sum = arith::MaxNumFOp::create(
+          b, sum, uniform(b, dot.getType(), std::numeric_limits<float>::lowest()));
+    sum = apart ? math::FmaOp::create(b, sum, unscale, apart)
+                : addOrder(order, arith::MulFOp::create(b, sum, unscale));
   }
 
   // Tensor cores truncate as they accumulate, so a running total is added outside them.
@@ -121,8 +131,6 @@ LogicalResult runSplitDots(ModuleOp module) {
 
     if (!operand.isF32() || !dot.getType().getElementType().isF32())
       return;
-    if (dot.getPrecision() == Precision::Accurate && options.tf32ByDefault)
-      dot.setPrecision(Precision::TF32);
     if (dot.getPrecision() != Precision::TF32 && dot.getPrecision() != Precision::IEEE)
       splitFloat32(dot, options);
   });

@@ -6,7 +6,8 @@ using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
 
-bool despina::isUnobservedBeyond(Value matrix, const AffineIndex &bound, AffineAnalysis &affine) {
+bool despina::isUnobservedBeyond(Value matrix, const AffineIndex &bound, AffineAnalysis &affine,
+                                 Narrow &narrow) {
   std::optional<unsigned> first = bound.onlyAxis();
   if (!first)
     return false;
@@ -14,8 +15,11 @@ bool despina::isUnobservedBeyond(Value matrix, const AffineIndex &bound, AffineA
   SetVector<std::pair<Value, unsigned>> reached;
   reached.insert({matrix, *first});
 
+  Narrow needed;
   auto isMaskedBy = [&](Value mask, unsigned axis) {
-    return llvm::any_of(affine.maskOf(mask).bounds, [&](const AffineIndex &each) {
+    AffineMask form = affine.maskOf(mask);
+    needed.append(form.narrow);
+    return llvm::any_of(form.bounds, [&](const AffineIndex &each) {
       return each.base == bound.base && each.onlyAxis() == axis &&
              each.strides[axis] == bound.strides[*first];
     });
@@ -55,5 +59,6 @@ bool despina::isUnobservedBeyond(Value matrix, const AffineIndex &bound, AffineA
       if (!follow(use, axis))
         return false;
   }
+  narrow.append(needed);
   return true;
 }

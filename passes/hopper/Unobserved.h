@@ -13,7 +13,9 @@
 
 namespace despina {
 
-/// `bound` is as in an AffineMask, and varies along one axis of the matrix.
-bool isUnobservedBeyond(mlir::Value matrix, const AffineIndex &bound, AffineAnalysis &affine);
+/// `bound` is as in an AffineMask, and varies along one axis of the matrix. The answer rests on
+/// masks, whose conditions it adds to `narrow`.
+bool isUnobservedBeyond(mlir::Value matrix, const AffineIndex &bound, AffineAnalysis &affine,
+                        Narrow &narrow);
 
 } // namespace despina

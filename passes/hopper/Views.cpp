@@ -1,6 +1,5 @@
 #include "passes/hopper/Views.h"
 
-#include "ir/Options.h"
 #include "passes/analysis/Aliasing.h"
 #include "passes/analysis/HostExprs.h"
 #include "passes/hopper/Unobserved.h"
@@ -28,6 +27,8 @@ llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, 
 
   auto view = std::make_unique<RecoveredView>(op->getParentOfType<func::FuncOp>(), affine);
   view->pointer = form->pointer;
+  bool isLarge =
+      isLargeArray(op, Aliasing(op->getParentOfType<func::FuncOp>()).originsOf(form->pointer));
   for (unsigned along : {axis, 1 - axis})
     view->axes.push_back({form->strides[along], shape[along]});
   // A remainder that wraps only where nobody looks is one more bound. Any other must never wrap.
@@ -38,13 +39,16 @@ llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, 
     if (!along || dividend.strides[*along] != 1 || !first || !isFixed(modulus))
       return because("a remainder in its offsets may wrap around");
     view->demand(view->bounds.constant(0), first->lowest);
+    if (!isLarge)
+      view->demand(first->highest, view->bounds.constant(INT32_MAX - shape[*along]));
     AffineIndex bound = dividend;
     bound.base = bound.base - modulus;
     if (llvm::is_contained(mask.bounds, bound))
       continue;
     bool isMasked = llvm::any_of(mask.bounds,
                                  [&](const AffineIndex &each) { return each.onlyAxis() == along; });
-    if (!isMasked && isa<LoadOp>(op) && isUnobservedBeyond(op->getResult(0), bound, affine))
+    if (!isMasked && isa<LoadOp>(op) &&
+        isUnobservedBeyond(op->getResult(0), bound, affine, mask.narrow))
       mask.bounds.push_back(bound);
     else
       view->demand(first->highest, view->bounds.valueOf(modulus - shape[*along]));
@@ -57,9 +61,20 @@ llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, 
     rest = rest - each.origin * each.stride;
   if (Error error = view->distribute(rest))
     return error;
+  // Coordinates may count from a place that no window comes near, which must be in the array too.
+  view->demand(view->bounds.constant(0), view->bounds.valueOf(view->offset));
   for (Axis &each : view->axes)
-    if (Error error = view->bound(each, access.writes))
+    if (Error error = view->bound(each, access.writes, isLarge))
       return error;
+
+  // The addresses are right modulo 2^32, and so wholly if they are as near as the array's own.
+  mask.narrow.append(form->narrow);
+  std::optional<LaunchBounds::Conditions> exact = view->bounds.fit(mask.narrow, affine);
+  if (!exact)
+    return because("the host cannot tell that its mask and offsets do not overflow");
+  view->conditions.insert_range(*exact);
+  if (!isLarge)
+    view->demandNearby();
   if (!view->bounds.canRequire(view->conditions.getArrayRef()))
     return because("its offsets may leave the array's bounds");
   return view;
@@ -74,6 +89,23 @@ std::optional<LaunchBounds::Bounds> RecoveredView::boundsOf(const Polynomial &va
 
 void RecoveredView::demand(Value small, Value large) {
   conditions.insert(bounds.apply<arith::SubIOp>(large, small));
+}
+
+/// A loop of unknown length counts with its first trip. Its windows are all in the array, and each
+/// is too near the one before to have wrapped.
+void RecoveredView::demandNearby() {
+  Value first = bounds.valueOf(offset), last = first;
+  for (const Axis &axis : axes) {
+    Value reach =
+        axis.limit
+            ? axis.extent
+            : bounds.apply<arith::AddIOp>(bounds.ofFirstTrips(axis.origin, affine).value().highest,
+                                          bounds.constant(axis.size - 1));
+    last = bounds.apply<arith::AddIOp>(
+        bounds.apply<arith::MulIOp>(reach, bounds.valueOf(axis.stride)), last);
+  }
+  demand(bounds.constant(INT32_MIN), first);
+  demand(last, bounds.constant(INT32_MAX));
 }
 
 Error RecoveredView::readMask(const AffineMask &mask, unsigned contiguous) {
@@ -141,7 +173,7 @@ Error RecoveredView::distribute(Polynomial rest) {
   return Error::success();
 }
 
-Error RecoveredView::bound(Axis &axis, bool isStore) {
+Error RecoveredView::bound(Axis &axis, bool isStore, bool isLarge) {
   // The copy engine reads zeros before the array's start, and refuses to store there.
   std::optional<LaunchBounds::Bounds> range;
   if (!axis.limit || !axis.masksNegatives || isStore) {
@@ -154,7 +186,7 @@ Error RecoveredView::bound(Axis &axis, bool isStore) {
                     ? bounds.valueOf(*axis.limit)
                     : bounds.apply<arith::AddIOp>(range->highest, bounds.constant(axis.size));
   // No coordinate within an array of ordinary size is past 2^31.
-  if (axis.limit || KernelOptions::of(bounds.top().getBlock()->getParentOp()).wideOffsets)
+  if (axis.limit || isLarge)
     demand(axis.extent, bounds.constant(kMaxExtent));
   else
     axis.extent =

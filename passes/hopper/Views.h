@@ -47,9 +47,10 @@ private:
 
   std::optional<LaunchBounds::Bounds> boundsOf(const Polynomial &value);
   void demand(mlir::Value small, mlir::Value large);
+  void demandNearby();
   llvm::Error readMask(const AffineMask &mask, unsigned contiguous);
   llvm::Error distribute(Polynomial rest);
-  llvm::Error bound(Axis &axis, bool isStore);
+  llvm::Error bound(Axis &axis, bool isStore, bool isLarge);
 
   AffineAnalysis &affine;
   LaunchBounds bounds;

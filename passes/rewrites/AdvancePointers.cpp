@@ -2,7 +2,7 @@
 
 #include "ir/Dialect.h"
 #include "ir/Options.h"
-#include "passes/analysis/Affine.h"
+#include "passes/analysis/LaunchBounds.h"
 #include "passes/analysis/Loops.h"
 
 #include "mlir/IR/Matchers.h"
@@ -23,7 +23,8 @@ struct Step {
 class Advance {
 public:
   Advance(scf::ForOp loop, unsigned index)
-      : loop(loop), index(index), builder(loop.getLoc(), loop), start(loop.getInitArgs()[index]) {
+      : launch(loop->getParentOfType<func::FuncOp>()), loop(loop), index(index),
+        builder(loop.getLoc(), loop), start(loop.getInitArgs()[index]) {
     Type element = getElementTypeOrSelf(start);
     // A pointer sums its steps in 64 bits, whatever their own width.
     type = isa<PointerType>(element) ? builder.getI64Type() : element;
@@ -38,9 +39,11 @@ private:
   Value sumOfSteps();
   Value moved(Value offset);
   Value tripsBefore(Value position);
+  Value movePerUnit(Value perTrip);
   void useClosedForm(Value perTrip, Value perUnit);
   void carryOffset();
 
+  LaunchBounds launch;
   scf::ForOp loop;
   unsigned index;
   ImplicitLocOpBuilder builder;
@@ -159,6 +162,25 @@ void Advance::carryOffset() {
   loop.getRegionIterArg(index).replaceAllUsesWith(moved(loop.getRegionIterArgs().back()));
 }
 
+/// The move for each unit by which the induction variable grows, if that is a whole number.
+Value Advance::movePerUnit(Value perTrip) {
+  if (matchPattern(loop.getStep(), m_One()))
+    return perTrip;
+  AffineAnalysis affine;
+  auto [quotient, rest] = affine.polynomialOf(perTrip).divide(affine.polynomialOf(loop.getStep()));
+  if (!rest.isZero())
+    return nullptr;
+  // Polynomials are right modulo 2^32. For more, nothing below an extension may have wrapped.
+  if (!type.isInteger(32)) {
+    Narrow narrow = affine.narrowOf(perTrip);
+    narrow.append(affine.narrowOf(loop.getStep()));
+    std::optional<LaunchBounds::Conditions> exact = launch.fit(narrow, affine);
+    if (!exact || !launch.require(exact->getArrayRef()))
+      return nullptr;
+  }
+  return quotient.materialize(builder, builder.getLoc(), type);
+}
+
 scf::ForOp Advance::run() {
   if (!(type.isInteger(32) || type.isInteger(64)) || !findSteps(loop.getYieldedValues()[index]) ||
       steps.empty())
@@ -168,18 +190,8 @@ scf::ForOp Advance::run() {
       llvm::all_of(steps, [&](const Step &step) { return moveOutOf(loop, step.amount); });
 
   Value perTrip = isSteady ? sumOfSteps() : Value(), perUnit;
-  if (isSteady && isUniform) {
-    AffineAnalysis affine;
-    Polynomial move = affine.polynomialOf(perTrip);
-    auto [quotient, rest] = move.divide(affine.polynomialOf(loop.getStep()));
-    // The polynomials look through extensions, which is exact only if nothing below them wraps. A
-    // 32-bit result cannot tell, and an address must not.
-    bool isExact =
-        type.isInteger(32) || isa<PointerType>(getElementTypeOrSelf(start)) ||
-        (matchPattern(perTrip, m_Constant()) && matchPattern(loop.getStep(), m_Constant()));
-    if (rest.isZero() && isExact)
-      perUnit = quotient.materialize(builder, builder.getLoc(), type);
-  }
+  if (isSteady && isUniform)
+    perUnit = movePerUnit(perTrip);
 
   if (perUnit || (isSteady && (!isUniform || matchPattern(loop.getStep(), m_Constant()))))
     useClosedForm(perTrip, perUnit);

@@ -105,7 +105,8 @@ static LogicalResult divideByPowerOfTwo(arith::DivFOp op, PatternRewriter &rewri
 }
 
 /// `x + dot(a, b, 0)` is `dot(a, b, x)`. A bias stays an addition: as the accumulator it would
-/// have to be spread over a whole tile of registers first.
+/// have to be spread over a whole tile of registers first. So does a sum of fp8 products, of which
+/// tensor cores keep only 14 bits.
 template <typename Add>
 static LogicalResult accumulateInDot(Add add, PatternRewriter &rewriter) {
   for (unsigned side : {1, 0}) {
@@ -113,6 +114,9 @@ static LogicalResult accumulateInDot(Add add, PatternRewriter &rewriter) {
     Value addend = add->getOperand(1 - side);
     if (!dot || !dot->hasOneUse() || dot->getBlock() != add->getBlock() ||
         !isPositiveZero(dot.getAcc()) || isUniform(addend) || addend.getDefiningOp<BroadcastOp>())
+      continue;
+    if (Type operand = getElementTypeOrSelf(dot.getLhs());
+        isa<FloatType>(operand) && elementBytes(operand) == 1)
       continue;
     rewriter.moveOpBefore(dot, add);
     rewriter.modifyOpInPlace(dot, [&] { dot.getAccMutable().assign(addend); });

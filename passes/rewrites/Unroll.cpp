@@ -25,18 +25,24 @@ static void unroll(scf::ForOp loop, int64_t factor) {
     return builder.createOrFold<arith::AddIOp>(start,
                                                builder.createOrFold<arith::MulIOp>(count, step));
   };
-  Value groups = builder.createOrFold<arith::DivUIOp>(tripCountOf(builder, loop), constant(factor));
-  Value end = stepsFrom(lower, builder.createOrFold<arith::MulIOp>(groups, constant(factor)));
-  Value stride = builder.createOrFold<arith::MulIOp>(step, constant(factor));
+  // A group's stride, and the place where the groups end, may wrap. Their number does not.
+  Value trips = tripCountOf(builder, loop);
+  Value groups = builder.createOrFold<arith::DivUIOp>(trips, constant(factor));
+  Value grouped = builder.createOrFold<arith::MulIOp>(groups, constant(factor));
+  Value end = stepsFrom(lower, grouped);
+  Value hasRest = builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ne, grouped, trips);
+  loop.setUpperBound(builder.createOrFold<arith::SelectOp>(hasRest, loop.getUpperBound(), end));
 
-  auto unrolled = scf::ForOp::create(builder, lower, end, stride, loop.getInitArgs());
+  auto unrolled = scf::ForOp::create(builder, constant(0), groups, constant(1), loop.getInitArgs());
   unrolled->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
   unrolled.getBody()->clear();
   builder.setInsertionPointToStart(unrolled.getBody());
   SmallVector<Value> carried(unrolled.getRegionIterArgs());
+  Value first = stepsFrom(
+      lower, arith::MulIOp::create(builder, unrolled.getInductionVar(), constant(factor)));
   for (int64_t trip = 0; trip < factor; ++trip) {
     IRMapping mapping;
-    mapping.map(loop.getInductionVar(), stepsFrom(unrolled.getInductionVar(), constant(trip)));
+    mapping.map(loop.getInductionVar(), stepsFrom(first, constant(trip)));
     mapping.map(loop.getRegionIterArgs(), carried);
     for (Operation &op : loop.getBody()->without_terminator())
       builder.clone(op, mapping);

@@ -1,133 +1,82 @@
-// The widen-offsets pass: the arithmetic that forms addresses and their masks becomes 64-bit.
+// The widen-offsets pass: the indices of large arrays become 64-bit.
 //
-// Values change type in place. Whatever else uses one gets its low 32 bits, which are what sums
-// and products would have been all along.
+// Values change type in place. Whatever needs only the low 32 bits of one gets those, which are
+// what they would have been all along.
 
 #include "ir/Dialect.h"
-#include "ir/Options.h"
-#include "passes/analysis/Aliasing.h"
-#include "passes/analysis/Junction.h"
-#include "passes/analysis/Loops.h"
+#include "passes/analysis/Indices.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
+using Kind = Indices::Kind;
 
-static bool hasWidth(Value value, unsigned width) {
-  return getElementTypeOrSelf(value).isInteger(width);
+static bool isNarrow(Value value) { return getElementTypeOrSelf(value).isInteger(32); }
+
+static Type wideTypeOf(Value value) {
+  return withElement(value.getType(), IntegerType::get(value.getContext(), 64));
 }
 
-static bool movesElements(Operation *op) {
-  return isa<SplatOp, ExtractOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, ConcatOp, HintOp>(op);
+/// Whether an op that makes no 32-bit integer of its own depends on the high bits of one.
+static bool observesHighBits(Operation *op) {
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    return compare.getPredicate() < arith::CmpIPredicate::ult;
+  return isa<AddPtrOp, arith::ExtSIOp, arith::SIToFPOp>(op);
 }
 
-/// Whether the low bits of the result depend on the high bits of the operands.
+/// Whether even the low bits of its result do.
 static bool needsHighBits(Operation *op) {
-  return isa<arith::DivSIOp, arith::RemSIOp, arith::MinSIOp, arith::MaxSIOp>(op);
+  using namespace arith;
+  return observesHighBits(op) || isa<DivSIOp, RemSIOp, FloorDivSIOp, CeilDivSIOp, MinSIOp, MaxSIOp,
+                                     math::AbsIOp, ReduceOp, ScanOp, scf::ForOp>(op);
 }
 
-/// An extension that the frontend made to bring an i32 to the type of an i64.
-static bool isPromotion(Operation *op) {
-  return isa_and_nonnull<arith::ExtSIOp>(op) && !op->hasAttr(attr::kWraps) &&
-         hasWidth(op->getOperand(0), 32);
-}
-
-namespace {
-
-class Widening {
-public:
-  void addOffset(OpOperand &use);
-  void addMask(Value mask) { reach(mask); }
-  void run();
-
-private:
-  void reach(Value value) {
-    if (value && reached.insert(value).second)
-      pending.push_back(value);
-  }
-  void visitMask(Value mask);
-  void visitOffset(Value value);
-  void visitUsers(Value value);
-
-  DenseSet<Value> reached;
-  SmallVector<Value> pending;
-  llvm::SetVector<OpOperand *> wideUses;
-  llvm::SetVector<Value> widened;
-};
-
-} // namespace
-
-void Widening::addOffset(OpOperand &use) {
-  if (Operation *op = use.get().getDefiningOp(); isPromotion(op))
-    use.set(op->getOperand(0));
-  wideUses.insert(&use);
-  reach(use.get());
-}
-
-void Widening::visitMask(Value mask) {
-  Operation *op = mask.getDefiningOp();
-  if (std::optional<Junction> junction = Junction::of(mask)) {
-    for (OpOperand *source : junction->sources)
-      reach(source->get());
-  } else if (auto compare = dyn_cast_or_null<arith::CmpIOp>(op)) {
-    bool isSigned = compare.getPredicate() < arith::CmpIPredicate::ult;
-    if (isSigned && (hasWidth(compare.getLhs(), 32) || hasWidth(compare.getLhs(), 64)))
-      for (OpOperand &use : op->getOpOperands())
-        addOffset(use);
-  } else if (op && (movesElements(op) ||
-                    isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::SelectOp>(op))) {
-    for (Value operand : op->getOperands())
-      reach(operand);
-  }
-}
-
-void Widening::visitOffset(Value value) {
-  Operation *op = value.getDefiningOp();
-  Junction family{{value}};
-  if (scf::ForOp loop = loopCountedBy(value); loop && !loop.getUnsignedCmp()) {
-    family.sources = {&loop.getLowerBoundMutable(), &loop.getUpperBoundMutable(),
-                      &loop.getStepMutable()};
-  } else if (std::optional<Junction> junction = Junction::of(value)) {
-    family = *junction;
-  } else if (op && !op->hasAttr(attr::kWraps) &&
-             (movesElements(op) || needsHighBits(op) ||
-              isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::SelectOp>(op))) {
-    for (OpOperand &use : op->getOpOperands())
-      family.sources.push_back(&use);
-  } else {
-    return;
-  }
-  for (OpOperand *source : family.sources) {
-    if (hasWidth(source->get(), 1))
-      reach(source->get());
-    else
-      addOffset(*source);
-  }
-  if (hasWidth(value, 32))
-    for (Value member : family.values)
-      if (widened.insert(member))
-        visitUsers(member);
-}
-
-/// Quotients, extremes and comparisons of a 64-bit value see all of it, wherever they lead.
-void Widening::visitUsers(Value value) {
-  for (Operation *user : value.getUsers()) {
-    if (needsHighBits(user) || isa<arith::CmpIOp>(user))
-      reach(user->getResult(0));
-    else if (movesElements(user) || isPromotion(user))
-      visitUsers(user->getResult(0));
-  }
-}
-
-void Widening::run() {
-  while (!pending.empty()) {
-    Value value = pending.pop_back_val();
-    hasWidth(value, 1) ? visitMask(value) : visitOffset(value);
-  }
-
-  auto wideTypeOf = [](Value value) {
-    return withElement(value.getType(), IntegerType::get(value.getContext(), 64));
+/// Faults unless a widened operand is the same exact or wrapped.
+static void checkItFits(OpOperand &use) {
+  ImplicitLocOpBuilder b(use.get().getLoc(), use.getOwner());
+  auto constant = [&](int64_t value) {
+    return createScalarOrSplatConstant(b, b.getLoc(), use.get().getType(), value);
   };
+  Value fits = arith::CmpIOp::create(b, arith::CmpIPredicate::ule,
+                                     arith::SubIOp::create(b, use.get(), constant(INT32_MIN)),
+                                     constant(UINT32_MAX));
+  AssertOp::create(b, fits,
+                   "this int32 overflows, and may be an index of a large array or a hash; compute "
+                   "it in tl.int64 to be exact, or in tl.uint32 to wrap",
+                   /*always=*/true);
+}
+
+namespace despina {
+
+LogicalResult runWidenOffsets(ModuleOp module) {
+  Indices indices(kernelOf(module));
+  llvm::SetVector<Value> widened;
+  llvm::SetVector<OpOperand *> wideUses;
+  for (Value value : indices.integers()) {
+    Kind kind = indices.kindOf(value);
+    std::optional<Family> family = Family::of(value);
+    if (isNarrow(value) && family && !family->sources.empty() &&
+        (kind == Kind::Index || kind == Kind::Doubtful)) {
+      widened.insert_range(family->values);
+      wideUses.insert_range(family->sources);
+    }
+  }
+  SmallVector<OpOperand *> doubted;
+  for (Value value : widened)
+    for (OpOperand &use : value.getUses()) {
+      Operation *user = use.getOwner();
+      if (observesHighBits(user))
+        for (OpOperand &operand : user->getOpOperands())
+          wideUses.insert(&operand);
+      auto loop = dyn_cast<scf::ForOp>(user);
+      if (indices.kindOf(value) == Kind::Doubtful && needsHighBits(user) &&
+          wideUses.contains(&use) && !isa<ReduceOp, ScanOp>(user->getParentOp()) &&
+          (!loop || use.getOperandNumber() < loop.getNumControlOperands()))
+        doubted.push_back(&use);
+    }
+
   for (Value value : widened) {
     OpBuilder builder(value.getContext());
     builder.setInsertionPointAfterValue(value);
@@ -136,28 +85,23 @@ void Widening::run() {
     auto low = arith::TruncIOp::create(builder, value.getLoc(), narrow, value);
     value.replaceUsesWithIf(
         low, [&](OpOperand &use) { return use.getOwner() != low && !wideUses.contains(&use); });
+    if (low->use_empty())
+      low.erase();
   }
+  for (OpOperand *use : doubted)
+    checkItFits(*use);
   for (OpOperand *use : wideUses) {
     OpBuilder builder(use->getOwner());
-    if (hasWidth(use->get(), 32))
+    if (isNarrow(use->get()))
       use->set(builder.createOrFold<arith::ExtSIOp>(use->getOwner()->getLoc(),
                                                     wideTypeOf(use->get()), use->get()));
   }
-}
-
-namespace despina {
-
-LogicalResult runWidenOffsets(ModuleOp module) {
-  Widening widening;
-  module.walk([&](Operation *op) {
-    if (auto move = dyn_cast<AddPtrOp>(op))
-      widening.addOffset(move.getOffsetMutable());
-    else if (auto cast = dyn_cast<PointerCastOp>(op); cast && hasWidth(cast.getSource(), 64))
-      widening.addOffset(cast.getSourceMutable());
-    else if (std::optional<Access> access = Access::of(op))
-      widening.addMask(access->mask);
+  module.walk([](arith::ExtSIOp extension) {
+    if (extension.getIn().getType() == extension.getType()) {
+      extension.replaceAllUsesWith(extension.getIn());
+      extension.erase();
+    }
   });
-  widening.run();
   return success();
 }
 

@@ -26,22 +26,8 @@ struct Touch {
 /// A touch that no barrier has followed yet, and the loop, if any, that has begun a new trip since.
 using Pending = SetVector<std::pair<const Touch *, Operation *>>;
 
-std::optional<tile::Semantic> semanticOf(Operation *op) {
-  return TypeSwitch<Operation *, std::optional<tile::Semantic>>(op)
-      .Case<tile::AtomicOp, tile::CompareExchangeOp>(
-          [](auto atomic) { return atomic.getSemantic(); })
-      .Default(std::nullopt);
-}
-
-bool releases(Operation *op) {
-  return semanticOf(op) == tile::Semantic::Release || semanticOf(op) == tile::Semantic::AcqRel;
-}
-
-/// A program that ignores what an atomic returned has learnt nothing from it.
-bool acquires(Operation *op) {
-  return (semanticOf(op) == tile::Semantic::Acquire || semanticOf(op) == tile::Semantic::AcqRel) &&
-         !op->use_empty();
-}
+/// Each access is compared with all that are pending, so a barrier goes in after this many.
+constexpr unsigned kMostPending = 128;
 
 /// Whether two atomics leave the same memory in either order, and nobody sees the order.
 bool commute(Operation *a, Operation *b) {
@@ -149,8 +135,9 @@ private:
 
   bool conflicts(const Pending &pending, Operation *op) {
     return llvm::any_of(touchesOf(op), [&](const Touch &later) {
-      return llvm::any_of(
-          pending, [&](auto earlier) { return conflict(*earlier.first, later, earlier.second); });
+      return pending.size() >= kMostPending || llvm::any_of(pending, [&](auto earlier) {
+               return conflict(*earlier.first, later, earlier.second);
+             });
     });
   }
 
@@ -206,7 +193,9 @@ private:
   }
 
   void runLoop(Operation *loop, Pending &pending) {
+    // Starting from what came round on an earlier visit, nested loops settle together.
     Pending atTop = pending;
+    atTop.set_union(cameRound[loop]);
     for (bool grew = true; grew;) {
       Pending state = atTop;
       // A `while` leaves from the end of its first region, and a `for` from its top.
@@ -215,8 +204,12 @@ private:
       pending = state;
       run(loop->getRegions().back().front(), state);
       grew = false;
-      for (auto [touch, crossed] : state)
-        grew |= atTop.insert({touch, !crossed && loop->isAncestor(touch->op) ? loop : crossed});
+      for (auto [touch, crossed] : state) {
+        if (!crossed && loop->isAncestor(touch->op)) {
+          cameRound[loop].insert({touch, loop});
+          grew |= atTop.insert({touch, loop});
+        }
+      }
     }
 
     Pending after;
@@ -228,6 +221,8 @@ private:
   Aliasing aliasing;
   /// By the op during which they happen.
   DenseMap<Operation *, SmallVector<Touch, 2>> touches;
+  /// For each loop, its own touches that are still pending when a trip ends.
+  DenseMap<Operation *, Pending> cameRound;
   /// Ops with a barrier inside.
   DenseSet<Operation *> synchronizing;
   DenseMap<std::tuple<Operation *, Operation *, Operation *>, bool> overlaps;

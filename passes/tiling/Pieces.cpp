@@ -12,7 +12,7 @@ namespace despina::tiling {
 
 /// Past these a tile is kept rather than computed again, so that code grows with the kernel's
 /// length and not with its square.
-constexpr unsigned kMaxDepth = 200, kMaxRecomputations = 8;
+constexpr unsigned kMaxDepth = 200, kMaxRecomputations = 8, kMaxWindows = 8;
 
 bool Context::canCompute(Operation *op) const {
   if (!op || !rereads.isOriginal(op))
@@ -22,6 +22,17 @@ bool Context::canCompute(Operation *op) const {
   return (isElementwise(op) && isMemoryEffectFree(op)) ||
          isa<RangeOp, SplatOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, ConcatOp, GatherOp,
              LoadOp, DotOp>(op);
+}
+
+bool Context::shiftsWindows(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (!isTile(tile) || !canCompute(op) || slots.contains(tile))
+    return false;
+  if (auto known = shifting.find(tile); known != shifting.end())
+    return known->second;
+  bool shifts = isa<SliceOp, ConcatOp>(op) ||
+                llvm::any_of(op->getOperands(), [&](Value from) { return shiftsWindows(from); });
+  return shifting[tile] = shifts;
 }
 
 Slot Context::slotOf(Value tile, StringRef reason) {
@@ -60,6 +71,9 @@ StringRef Pieces::reasonToKeep(Value tile, const Window &part) {
     context.computedAt[tile].insert(site);
   if (depth > kMaxDepth || (isData && context.computedAt[tile].size() > kMaxRecomputations))
     return "rather than computed yet again";
+  // Slices of slices would multiply the windows at every step.
+  if (known[tile].size() >= kMaxWindows && isElementwise(op) && context.shiftsWindows(tile))
+    return "rather than computed for yet another slice";
   return "";
 }
 

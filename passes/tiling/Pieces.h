@@ -25,11 +25,14 @@ struct Context {
   Slot slotOf(mlir::Value tile, llvm::StringRef reason);
   /// Whether the op has a rule that gives a window of its result.
   bool canCompute(mlir::Operation *op) const;
+  /// Whether computing a window of a tile asks for shifted windows of others.
+  bool shiftsWindows(mlir::Value tile);
 
   Capacity capacity;
   Storage storage;
   Rereads rereads;
   llvm::DenseMap<mlir::Value, Slot> slots;
+  llvm::DenseMap<mlir::Value, bool> shifting;
   Values unfilled;
   /// The loads that were made of each of the program's, with the ops that their loops stand for.
   llvm::MapVector<mlir::Operation *, llvm::SmallVector<std::pair<mlir::Operation *, tile::LoadOp>>>

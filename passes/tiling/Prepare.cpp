@@ -39,6 +39,28 @@ void carryInMemory(func::FuncOp kernel, const Capacity &capacity, Storage &stora
   });
 }
 
+void countInMemory(func::FuncOp kernel, const Capacity &capacity, Storage &storage) {
+  kernel.walk([&](HistogramOp histogram) {
+    if (!capacity.isLarge(histogram))
+      return;
+    Builder builder(histogram.getLoc(), histogram);
+    Value values = histogram.getSource();
+    Slot bins = storage.allocate(builder, histogram.getType(), "to count in");
+    Window whole = Window::whole(shapeOf(histogram));
+    bins.store(builder, whole, integer(builder, histogram.getType(), 0));
+    Value counts = compare(builder, arith::CmpIPredicate::ult, values, whole[0].size);
+    if (histogram.getMask())
+      counts = apply<arith::AndIOp>(builder, counts, histogram.getMask());
+    Value first =
+        SplatOp::create(builder, withElement(values.getType(), bins.memory.getType()), bins.memory);
+    AtomicOp::create(builder, values.getType(), AtomicKind::Add, Semantic::Relaxed, Scope::Cta,
+                     AddPtrOp::create(builder, first, values),
+                     integer(builder, values.getType(), 1), counts);
+    histogram.replaceAllUsesWith(bins.load(builder, whole));
+    histogram.erase();
+  });
+}
+
 void reduceBeforeFlattening(func::FuncOp kernel, const Capacity &capacity) {
   kernel.walk([&](ReduceOp reduce) {
     auto flatten = reduce.getSources()[0].getDefiningOp<ReshapeOp>();

@@ -10,6 +10,9 @@ namespace despina::tiling {
 /// Makes each large tile that passes through a loop or a branch pass through scratch memory.
 void carryInMemory(mlir::func::FuncOp kernel, const Capacity &capacity, Storage &storage);
 
+/// Makes each histogram with a large result into atomics on scratch memory.
+void countInMemory(mlir::func::FuncOp kernel, const Capacity &capacity, Storage &storage);
+
 /// Reduces a large tile axis by axis where the program flattens it first.
 void reduceBeforeFlattening(mlir::func::FuncOp kernel, const Capacity &capacity);
 

@@ -126,10 +126,20 @@ Sweep::Limits Sweep::limitsAlong(unsigned axis, ArrayRef<Operation *> masked) {
         (-form.bounds[0].base).materialize(builder, builder.getLoc(), builder.getI64Type());
     limit = apply<arith::MinSIOp>(builder, apply<arith::MaxSIOp>(builder, limit, 0), shape[axis]);
     limit = builder.createOrFold<arith::TruncIOp>(builder.getI32Type(), limit);
+    // Where a side of the comparison wraps, nothing is known of any element.
+    Value least = limit, most = limit;
+    for (const Polynomial &side : form.narrow) {
+      Value whole = side.materialize(builder, builder.getLoc(), builder.getI64Type());
+      Value fits = builder.createOrFold<arith::CmpIOp>(
+          arith::CmpIPredicate::ule, apply<arith::SubIOp>(builder, whole, INT32_MIN),
+          integer(builder, builder.getI64Type(), UINT32_MAX));
+      least = builder.createOrFold<arith::SelectOp>(fits, least, i32(builder, 0));
+      most = builder.createOrFold<arith::SelectOp>(fits, most, i32(builder, shape[axis]));
+    }
     bool isFirst = limits.comparisons.empty();
-    limits.least = isFirst ? limit : apply<arith::MinSIOp>(builder, limits.least, limit);
-    limits.most = isFirst ? limit : apply<arith::MaxSIOp>(builder, limits.most, limit);
-    limits.zeros = isFirst ? regularity.zerosIn(form.bounds[0].base) : 0;
+    limits.least = isFirst ? least : apply<arith::MinSIOp>(builder, limits.least, least);
+    limits.most = isFirst ? most : apply<arith::MaxSIOp>(builder, limits.most, most);
+    limits.zeros = isFirst && least == most ? regularity.zerosIn(form.bounds[0].base) : 0;
     limits.comparisons.emplace_back(mask, along);
   }
   return limits;
@@ -297,8 +307,8 @@ Values Sweep::inOrder(unsigned axis, bool backward, const Window &outer, ValueRa
     Pieces pieces(context, builder, site, outer);
     return body(pieces, carried, integer(builder, builder.getI1Type(), -1));
   }
-  Value end = numWrites == 1 && !backward ? limitsAlong(axis, accesses.front()).least
-                                          : i32(builder, extent);
+  Value end =
+      numWrites == 1 && !backward ? limitsAlong(axis, accesses.front()).most : i32(builder, extent);
   return emitLoop(builder, i32(builder, 0), end, size, carried, [&](Value done, ValueRange inner) {
     bool isRagged = extent % size != 0;
     Value start =

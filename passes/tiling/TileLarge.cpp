@@ -407,6 +407,7 @@ LogicalResult runTileLarge(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
   Capacity capacity(kernel);
   Storage storage(capacity.scratchBytes);
+  countInMemory(kernel, capacity, storage);
   carryInMemory(kernel, capacity, storage);
   reduceBeforeFlattening(kernel, capacity);
   auto groups = gatherSinks(kernel, capacity);

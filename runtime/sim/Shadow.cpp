@@ -18,14 +18,13 @@ static LaneMask lanesOver(const Access &earlier, const Accessor &now) {
   return own | now.clock->known(earlier.row, earlier.lanes & ~own, earlier.time);
 }
 
-/// The same, but a thread's write reaches the asynchronous proxy only through a fence, and may
-/// never reach the read-only cache.
+/// The same, but a thread's access is over for the asynchronous proxy only after a fence, and its
+/// write may never reach the read-only cache.
 static LaneMask lanesVisible(const Access &earlier, const Accessor &now) {
   if (now.readOnly)
     return 0;
   unsigned fencedRows = now.actors.row(Role::FencedThread, 0);
-  if (now.asyncProxy && earlier.kind == AccessKind::Write && earlier.row < fencedRows &&
-      earlier.cluster == now.access.cluster)
+  if (now.asyncProxy && earlier.row < fencedRows && earlier.cluster == now.access.cluster)
     return now.clock->known(earlier.row + fencedRows, earlier.lanes, earlier.time);
   return lanesOver(earlier, now);
 }

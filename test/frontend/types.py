@@ -87,7 +87,7 @@ def booleans(p, one):
 # What wraps whatever the size of the arrays is marked so.
 # CHECK-LABEL: @wrapping
 # CHECK: arith.muli %{{[0-9]+}}, %{{[a-z0-9_]+}} : i32
-# CHECK: arith.extsi %{{.*}} {tile.wraps} : i32 to i64
+# CHECK: arith.extsi %{{[0-9]+}} : i32 to i64
 # CHECK: arith.muli %{{.*}} {tile.wraps} : i32
 # CHECK: arith.extui %{{.*}} : i32 to i64
 @despina.jit

@@ -5,8 +5,9 @@
 // CHECK: %[[RUNS:.*]] = arith.cmpi sgt
 // CHECK: tile.load %{{.*}} if %[[RUNS]]
 // CHECK: arith.muli
+// CHECK: arith.divsi
 // CHECK: scf.for
-// CHECK-NEXT: arith.divsi
+// CHECK-NEXT: tile.store
 func.func @guarded(%x: !p, %out: !p, %n: i32) {
   %zero = arith.constant 0 : i32
   %one = arith.constant 1 : i32

@@ -4,10 +4,12 @@ import despina
 import despina.language as tl
 
 
-# CHECK: scf.for {{.*}} to %[[END:[^ ]*]] step %c3_i32
+# CHECK: %[[GROUPS:.*]] = arith.divui {{.*}}, %c3_i32
+# CHECK: %[[END:.*]] = arith.muli %[[GROUPS]], %c3_i32
+# CHECK: scf.for {{.*}} to %[[GROUPS]] step %c1_i32
 # CHECK-COUNT-3: tile.store
 # CHECK-NEXT: }
-# CHECK: scf.for %{{.*}} = %[[END]] to %arg1 step %c1_i32
+# CHECK: scf.for %{{.*}} = %[[END]] to
 # CHECK: scf.for {{.*}} step %c1_i32
 # CHECK-NOT: scf.for
 # OFF-COUNT-2: scf.for {{.*}} step %c1_i32

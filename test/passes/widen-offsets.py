@@ -1,5 +1,5 @@
-# RUN: despina-opt %s --kernel rows --signature "*i32, i32, i32" --passes widen-offsets,simplify | FileCheck %s
-# RUN: despina-opt %s --kernel hashed --signature "*i32, i32" --passes widen-offsets,simplify | FileCheck %s --check-prefix WRAPS
+# RUN: despina-opt %s --kernel rows --signature "*i32, i32, i32" --wide-offsets --passes widen-offsets,simplify | FileCheck %s
+# RUN: despina-opt %s --kernel hashed --signature "*i32, i32" --wide-offsets --passes widen-offsets,simplify | FileCheck %s --check-prefix WRAPS
 import despina
 import despina.language as tl
 
@@ -20,7 +20,7 @@ def rows(out, pitch, n):
 
 
 # WRAPS: arith.muli {{.*}} : tensor<64xi32>
-# WRAPS: arith.andi {{.*}} : tensor<64xi32>
+# WRAPS-NEXT: arith.extsi
 @despina.jit
 def hashed(out, seed):
-    tl.store(out + ((tl.arange(0, 64) * seed) & 1023), 1)
+    tl.store(out + ((tl.load(out + tl.arange(0, 64)) * seed) & 1023), 1)

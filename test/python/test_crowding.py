@@ -151,3 +151,13 @@ def test_a_wrong_crowding_is_named(monkeypatch):
     monkeypatch.setenv("DESPINA_CROWDING", "busy")
     with pytest.raises(ValueError, match="DESPINA_CROWDING holds 'busy', but must be alone, sparse"):
         double[(1,)](np.ones(32, np.float32), 32)
+
+
+def test_grid_too_large_to_number_is_not_packed(monkeypatch):
+    @despina.jit
+    def kernel(out):
+        tl.store(out + tl.program_id(0) + 1, 1)
+
+    monkeypatch.setenv("DESPINA_CROWDING", "crowded")
+    with pytest.raises(despina.KernelFault, match="out-of-bounds"):
+        kernel[(65535, 65535)](np.zeros(1))

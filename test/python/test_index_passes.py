@@ -123,7 +123,7 @@ def test_offsets_past_two_billion_elements():
         mark_rows[(2,)](x, seen, pitch, x.size)
     np.testing.assert_array_equal(x[pitch - 1 : pitch + 65], [0] + [1] * 32 + [2] * 32 + [0])
     np.testing.assert_array_equal(x[2 * pitch - 1 :], [0] + [2] * 32 + [3] * 8)
-    np.testing.assert_array_equal(seen, [pitch, 2 * pitch - 2**32])
+    np.testing.assert_array_equal(seen, [pitch, 2 * pitch])
 
 
 def test_a_grid_past_the_hardware_limits(device):

@@ -125,3 +125,24 @@ def test_a_move_in_several_rounds_reuses_its_scratch(device, move):
     out = device.put(np.zeros(want.shape, np.int64))
     assert 0 < kernel[(1,)](device.put(x), out, move, num_warps=16).metadata.shared <= x.nbytes // 2
     np.testing.assert_array_equal(device.get(out), want)
+
+
+@despina.jit
+def deep(out, n):
+    at = out + tl.arange(0, 128)
+    for _a in range(n):
+        for _b in range(n):
+            for _c in range(n):
+                for _d in range(n):
+                    tl.store(at, tl.flip(tl.load(at), 0) + 1)
+            tl.store(out + 127 - tl.arange(0, 128), tl.load(at))
+    for i in tl.static_range(300):
+        tl.store(at + 128 * (i + 1), i)
+
+
+def test_nested_loops_and_long_runs_of_stores_keep_their_order(device):
+    out = device.put(np.arange(128 * 301, dtype=np.int32))
+    deep[(1,)](out, 3)
+    got = device.get(out).reshape(301, 128)
+    np.testing.assert_array_equal(got[0], np.arange(128) + 81)
+    assert (got[1:] == np.arange(300)[:, None]).all()

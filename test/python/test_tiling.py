@@ -301,3 +301,35 @@ def test_weights_that_fit_in_shared_memory_only_one_at_a_time(device, arch):
     np.testing.assert_array_equal(device.get(arrays[3]), x @ first @ second)
     if arch == "sm_80":
         assert "operands bypass shared memory" in compiled.explain()
+
+
+@despina.jit
+def smooth(x, out, STEPS: tl.constexpr):
+    row = tl.load(x + tl.arange(0, 40000))
+    for _ in tl.static_range(STEPS):
+        row = row[:-2] ^ (row[1:-1] + row[2:])
+    tl.store(out + tl.arange(0, 40000 - 2 * STEPS), row)
+
+
+def test_slices_of_slices_do_not_multiply(device):
+    want = np.arange(40000, dtype=np.int32)
+    x, out = device.put(want), device.put(np.zeros(39968, np.int32))
+    smooth[(1,)](x, out, 16, num_warps=1)
+    for _ in range(16):
+        want = want[:-2] ^ (want[1:-1] + want[2:])
+    np.testing.assert_array_equal(device.get(out), want)
+
+
+@despina.jit
+def count(x, out, BINS: tl.constexpr):
+    values = tl.load(x + tl.arange(0, 512))
+    tl.store(out + tl.arange(0, BINS), tl.histogram(values, BINS, mask=values != 5))
+
+
+@pytest.mark.parametrize("bins", [40000, 70001])
+def test_histogram_of_more_bins_than_registers_hold(device, bins):
+    x = np.int32([-1, 0, 5, 7, bins - 1, bins, 7, 39999] * 64)
+    out = device.put(np.ones(bins, np.int32))
+    count[(1,)](device.put(x), out, bins)
+    counted = x[(x >= 0) & (x < bins) & (x != 5)]
+    np.testing.assert_array_equal(device.get(out), np.bincount(counted, minlength=bins))

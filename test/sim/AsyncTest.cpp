@@ -63,6 +63,19 @@ TEST_F(Simulation, ABulkStoreNeedsAFenceBeforeAndAWaitAfter) {
   EXPECT_EQ(x(63), 0U);
 }
 
+TEST_F(Simulation, ABulkLoadNeedsAFenceAfterOrdinaryLoadsOfItsSlot) {
+  expectMarkedLinesNeeded(R"(
+    st.shared.u32 [%st], %t; @%first mbarrier.init.shared.b64 [%bar], 1;
+    fence.proxy.async; bar.sync 0;
+    ld.shared.u32 %r0, [%st]; st.global.u32 [%yt], %r0;
+    fence.proxy.async.shared::cta; //! no `fence.proxy.async`
+    bar.sync 0; @!%first ret;
+    mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 4096;
+    cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%map, {0, 0}], [%bar];
+    WAIT(%bar, 0))");
+  EXPECT_EQ(y(9), 9U);
+}
+
 TEST_F(Simulation, ABulkLoadMustBeAlignedCountedAndWaitedFor) {
   threads = 1;
   auto load = [](const std::string &bytes, const std::string &to, const std::string &corner) {

@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--num-warps", type=_count, default=4)
     add("--num-stages", type=_count, default=3)
     add("--overlap", action="store_true", help="pointer arguments may overlap")
-    add("--wide-offsets", action="store_true", help="an array may have more than 2^31 elements")
+    add("--wide-offsets", action="store_true", help="an array may have more than 2^30 elements")
     add("--flat-grid", action="store_true", help="the grid's second or third extent may exceed 65535")
 
 

@@ -1,0 +1,67 @@
+// The contract pass. See Passes.td.
+
+#include "ir/Dialect.h"
+#include "ir/Options.h"
+
+using namespace mlir;
+using namespace despina::tile;
+
+/// Whether a use is as one term of a sum or a difference, beside the product itself. Further away,
+/// the sum would keep two operands alive in place of one.
+static bool isTerm(OpOperand &use) {
+  Operation *user = use.getOwner();
+  return isa<arith::AddFOp, arith::SubFOp>(user) &&
+         user->getBlock() == use.get().getParentBlock() &&
+         user->getOperand(0) != user->getOperand(1);
+}
+
+static bool isInvariant(arith::MulFOp product) {
+  auto loop = dyn_cast<LoopLikeOpInterface>(product->getParentOp());
+  return loop && llvm::all_of(product->getOperands(),
+                              [&](Value factor) { return loop.isDefinedOutsideOfLoop(factor); });
+}
+
+static void absorb(arith::MulFOp product, OpOperand &use) {
+  Operation *sum = use.getOwner();
+  ImplicitLocOpBuilder b(sum->getLoc(), sum);
+  Value lhs = product.getLhs(), rhs = product.getRhs();
+  Value addend = sum->getOperand(1 - use.getOperandNumber());
+  if (isa<arith::SubFOp>(sum)) {
+    Value &negated = use.getOperandNumber() == 0 ? addend : rhs;
+    negated = b.createOrFold<arith::NegFOp>(negated);
+  }
+  sum->replaceAllUsesWith(math::FmaOp::create(b, lhs, rhs, addend));
+  sum->erase();
+}
+
+namespace despina {
+
+LogicalResult runContract(ModuleOp module) {
+  if (!KernelOptions::of(module).fuseMultiplyAdd)
+    return success();
+  SmallVector<arith::MulFOp> products;
+  module.walk([&](arith::MulFOp product) {
+    // A combiner is matched by its ops, and lanes that hold copies must round alike.
+    if (!product->getParentOfType<ReduceOp>() && !product->getParentOfType<ScanOp>())
+      products.push_back(product);
+  });
+  // Of two products in one sum, the one that nothing else needs goes first.
+  auto isLone = [](arith::MulFOp product) { return product->hasOneUse(); };
+  SmallVector<arith::MulFOp> shared = llvm::filter_to_vector(products, std::not_fn(isLone));
+  llvm::erase_if(products, std::not_fn(isLone));
+  products.append(shared);
+  for (arith::MulFOp product : products) {
+    if (product->hasOneUse() && isa<ReduceOp>(*product->user_begin())) {
+      Block &combiner = product->user_begin()->getRegion(0).front();
+      if (combiner.getOperations().size() == 2 && isa<arith::AddFOp>(combiner.front()))
+        product.setFastmath(arith::FastMathFlags::contract);
+    } else if (llvm::all_of(product->getUses(), isTerm) && !isInvariant(product)) {
+      while (!product->use_empty())
+        absorb(product, *product->use_begin());
+      product.erase();
+    }
+  }
+  return success();
+}
+
+} // namespace despina
