@@ -60,6 +60,7 @@ struct CallOptions {
   uint16_t numStages = 3;
   uint16_t maxRegisters = 0; ///< Zero leaves the choice to the assembler.
   bool fuseMultiplyAdd = true;
+  bool isFusionStated = false; ///< Otherwise the environment may turn it off.
   bool debug = false;
   bool tf32ByDefault = false;
   bool cooperative = false; ///< Whether all programs must run at once.

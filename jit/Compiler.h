@@ -73,6 +73,7 @@ public:
   /// Starts from the result of an earlier `translate` instead.
   llvm::Error resume(const TileProgram &earlier);
   const TileProgram &program() const { return translated; }
+  mlir::ModuleOp ir() const { return *module; }
 
   /// Runs the rest of the compiler, once.
   llvm::Expected<Artifact> lower(Stages *stages = nullptr);

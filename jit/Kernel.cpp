@@ -1,6 +1,7 @@
 #include "jit/Kernel.h"
 
 #include "frontend/Frontend.h"
+#include "ir/Dialect.h"
 #include "jit/Settings.h"
 #include "runtime/cuda/Gpu.h"
 #include "runtime/sim/Simulator.h"
@@ -61,7 +62,7 @@ finish(Compilation &compilation, const Destination &destination, const Settings 
   const TileProgram &program = compilation.program();
   std::string key = DiskCache::keyFor((settings.verify ? "verified\n" : "\n") + program.text);
   std::optional<Artifact> artifact;
-  if (std::optional<std::string> entry = settings.cache.read(key))
+  if (std::optional<std::string> entry = settings.cache.read(key); entry && !settings.alwaysCompile)
     artifact = deserialize(*entry);
   bool wasCached = artifact.has_value();
   if (!wasCached) {
@@ -103,8 +104,9 @@ Expected<KernelOptions> resolveOptions(const CallOptions &given, const Settings 
   options.numStages = std::max<unsigned>(given.numStages, 1);
   options.maxRegisters = std::min<unsigned>(given.maxRegisters, 255);
   options.tf32ByDefault = settings.tf32ByDefault.value_or(given.tf32ByDefault);
-  options.fuseMultiplyAdd = given.fuseMultiplyAdd;
-  options.debug = given.debug;
+  options.fuseMultiplyAdd = given.fuseMultiplyAdd &&
+                            (given.isFusionStated || settings.fuseByDefault) && !settings.neverFuse;
+  options.debug = given.debug || settings.debug;
   options.disabled = settings.disabled;
   return options;
 }
@@ -217,6 +219,25 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
       choice.aliasGroups = findAliasGroups(call.arguments, arguments);
     family->members.emplace_back(std::move(choice), std::move(*code));
   }
+}
+
+Expected<WriteTargets> Kernel::findTargets(const Call &call, std::vector<KernelArgument> parameters,
+                                           Source &source) {
+  Expected<Settings> settings = Settings::read();
+  if (!settings)
+    return settings.takeError();
+  Expected<Destination> destination = destinationOf(call, *settings);
+  if (!destination)
+    return destination.takeError();
+  Expected<KernelOptions> options = resolveOptions(call.options, *settings, destination->target);
+  if (!options)
+    return options.takeError();
+  describeArguments(call.arguments, {}, parameters);
+  ForkBarrier barrier;
+  Compilation compilation(source, /*verify=*/false);
+  if (Error error = compilation.translate(parameters, *options))
+    return error;
+  return WriteTargets::of(tile::kernelOf(compilation.ir()));
 }
 
 } // namespace despina

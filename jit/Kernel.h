@@ -6,6 +6,7 @@
 #include "jit/Background.h"
 #include "jit/CompiledKernel.h"
 #include "jit/Specialize.h"
+#include "passes/analysis/Targets.h"
 
 #include "llvm/ADT/StringMap.h"
 
@@ -23,6 +24,10 @@ public:
   llvm::Expected<std::shared_ptr<const CompiledKernel>>
   compile(const Call &call, std::vector<KernelArgument> parameters, Source &source,
           InterruptCheck isInterrupted = nullptr);
+
+  /// The run-time arguments that such a call's writes would be aimed at. It runs only the frontend.
+  static llvm::Expected<WriteTargets>
+  findTargets(const Call &call, std::vector<KernelArgument> parameters, Source &source);
 
 private:
   /// What is chosen for a call only once something has been compiled for its key.

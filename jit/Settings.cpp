@@ -15,6 +15,12 @@ namespace {
 
 StringRef variable(const char *name) { return StringRef(std::getenv(name)).trim(); }
 
+/// As Triton reads one.
+bool flag(const char *name, bool otherwise) {
+  std::string text = variable(name).lower();
+  return text.empty() ? otherwise : is_contained({"1", "true", "on", "yes", "y"}, text);
+}
+
 Error reject(const char *name, StringRef found, const Twine &expected) {
   return make_error<UsageError>(Twine(name) + " holds '" + found + "', but must be " + expected);
 }
@@ -63,7 +69,15 @@ Expected<Settings> Settings::read() {
     if (precision != "tf32" && precision != "float32")
       return reject("DESPINA_F32_DOT", precision, "tf32 or float32");
     settings.tf32ByDefault = precision == "tf32";
+  } else if (precision = variable("TRITON_F32_DEFAULT"); !precision.empty()) {
+    if (!is_contained({"ieee", "tf32", "tf32x3", "bf16x3", "bf16x6"}, precision.lower()))
+      return reject("TRITON_F32_DEFAULT", precision, "ieee, tf32, tf32x3, bf16x3 or bf16x6");
+    settings.tf32ByDefault = precision.equals_insensitive("tf32");
   }
+  settings.debug = flag("TRITON_DEBUG", false);
+  settings.fuseByDefault = flag("TRITON_DEFAULT_FP_FUSION", true);
+  settings.neverFuse = flag("TRITON_FORCE_DISABLE_FP_FUSION", false);
+  settings.alwaysCompile = flag("TRITON_ALWAYS_COMPILE", false);
 
   StringRef verify = variable("DESPINA_VERIFY");
   settings.verify = !verify.empty() && verify != "0";
@@ -72,7 +86,8 @@ Expected<Settings> Settings::read() {
 
 void Settings::appendTo(SmallVectorImpl<char> &key) {
   for (char **entry = environ; entry && *entry; ++entry)
-    if (**entry == 'D' && std::strncmp(*entry, "DESPINA_", 8) == 0)
+    if ((**entry == 'D' && std::strncmp(*entry, "DESPINA_", 8) == 0) ||
+        (**entry == 'T' && std::strncmp(*entry, "TRITON_", 7) == 0))
       key.append(*entry, *entry + std::strlen(*entry) + 1);
 }
 

@@ -68,7 +68,8 @@ void appendSpecialization(const Call &call, SmallVectorImpl<char> &key) {
                   static_cast<uint16_t>(call.arguments.size()), static_cast<uint16_t>(call.gpu),
                   options.numWarps, options.numStages, options.maxRegisters,
                   static_cast<uint16_t>(options.fuseMultiplyAdd | options.debug << 1 |
-                                        options.tf32ByDefault << 2)});
+                                        options.tf32ByDefault << 2 | options.isFusionStated << 8 |
+                                        options.cooperative << 9 | options.dependent << 10)});
   unsigned divisors = usefulDivisors(call.arguments);
   for (const CallArgument &argument : call.arguments) {
     key.push_back(static_cast<char>(argument.type));

@@ -31,13 +31,15 @@ static SmallVector<Value> sourcesOf(Value address) {
 }
 
 WriteTargets WriteTargets::of(func::FuncOp kernel) {
-  llvm::SetVector<Value> stored, givenToAssembly;
+  llvm::SetVector<Value> stored, givenToAssembly, loaded;
   kernel.walk([&](Operation *op) {
     std::optional<Access> access = Access::of(op);
     if (access && access->writes && access->pointers)
       stored.insert(access->pointers);
     else if (access && access->writes)
       givenToAssembly.insert_range(llvm::make_filter_range(op->getOperands(), mayHoldAddress));
+    else if (access && access->pointers)
+      loaded.insert(access->pointers);
   });
 
   WriteTargets targets{llvm::BitVector(kernel.getNumArguments())};
@@ -58,6 +60,8 @@ WriteTargets WriteTargets::of(func::FuncOp kernel) {
     }
     return isOpen;
   };
+  targets.readsOthers = follow(loaded);
+  targets.arguments.reset();
   targets.includesOthers = follow(stored);
   follow(givenToAssembly);
   return targets;

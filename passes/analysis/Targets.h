@@ -20,6 +20,8 @@ struct WriteTargets {
   llvm::BitVector arguments;
   /// Whether a store or an atomic may go where no pointer argument leads, as through a table.
   bool includesOthers = false;
+  /// Whether a load may.
+  bool readsOthers = false;
 };
 
 } // namespace despina

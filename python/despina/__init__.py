@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import _native, compiler, language, runtime, testing, tools
+from . import _native, _torch, backends, compiler, knobs, language, runtime, testing, tools
 from ._alias import alias_triton
 from ._device_array import DeviceArray, gpus, to_device
 from ._observe import observe_launches
@@ -52,12 +52,14 @@ __all__ = [
     "TensorWrapper",
     "alias_triton",
     "autotune",
+    "backends",
     "cdiv",
     "compiler",
     "constexpr_function",
     "gpus",
     "heuristics",
     "jit",
+    "knobs",
     "language",
     "next_power_of_2",
     "observe_launches",
@@ -83,3 +85,6 @@ def next_power_of_2(n: int) -> int:
 
 def set_allocator(allocator: Callable[[int, int, int | None], Any]) -> None:
     """Accepted for Triton's sake and never called: descriptors need no device memory here."""
+
+
+_torch.attach_when_imported()

@@ -22,7 +22,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 # The release whose language Despina speaks, which is what libraries' version checks ask about.
-TRITON_VERSION = "3.6.0"
+TRITON_VERSION = "3.9.0"
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 
@@ -71,6 +71,8 @@ class _Redirection:
         return self.real_import_module("despina._as_triton").triton
 
     def load(self, name: str, wanted: Sequence[str] = ()) -> types.ModuleType:
+        if f"{name}.".startswith("triton.experimental."):
+            return self.load_gluon(name, wanted)
         ours = "despina" + name.removeprefix("triton")
         try:
             self.real_import(ours, fromlist=wanted)
@@ -85,6 +87,18 @@ class _Redirection:
             message = f"No module named {name!r}: Despina stands in for Triton here, and has none like it"
             raise ModuleNotFoundError(message, name=name) from None
         return self.alias if name == "triton" else sys.modules[ours]
+
+    def load_gluon(self, name: str, wanted: Sequence[str]) -> types.ModuleType:
+        """Gluon is another language, and stays the real Triton's."""
+        if self.has_triton:
+            self.real_import(name, fromlist=wanted)
+            module = sys.modules.__getitem__
+        elif "triton.experimental.gluon.".startswith(f"{name}.") or ".experimental.gluon." in name:
+            module = self.real_import_module("despina._gluon").module
+        else:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        vars(self.alias)["experimental"] = module("triton.experimental")
+        return module(name)
 
     def import_statement(
         self,

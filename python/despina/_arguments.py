@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import sys
 from collections.abc import Sequence
@@ -71,12 +72,27 @@ def reinterpret(tensor: Any, dtype: Any) -> TensorWrapper:
 class MockTensor:
     """Stands for an aligned array in `kernel.warmup`."""
 
-    def __init__(self, dtype: Any, shape: Sequence[int] | None = None) -> None:
+    def __init__(self, dtype: Any, shape: Sequence[int] | None = None, address: int = 0) -> None:
         self.dtype = dtype
         self.shape = [1] if shape is None else shape
+        self.address = address
+
+    def data_ptr(self) -> int:
+        return self.address
+
+    def stride(self) -> tuple[int, ...]:
+        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
     @staticmethod
     def wrap_dtype(argument: Any) -> Any:
+        # Libraries have mocks of their own, whose addresses say only how they are aligned.
+        if (
+            hasattr(argument, "data_ptr")
+            and not _is_tensor(argument)
+            and not isinstance(argument, TensorWrapper)
+            and argument.data_ptr() < 4096
+        ):
+            return MockTensor(argument.dtype, address=argument.data_ptr())
         return MockTensor(argument) if foreign_type_name(argument) else argument
 
 
@@ -178,7 +194,7 @@ def as_array(thing: Any, name: str | None = None) -> Array:
     if known := Array.read(thing):
         return known
     if isinstance(thing, MockTensor):
-        array = Array(0, name or type_name(thing.dtype), ANYWHERE)
+        array = Array(thing.address, name or type_name(thing.dtype), ANYWHERE)
         array.set_extent([0], None, 1, 1)
         return array
     if hasattr(thing, "data_ptr"):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._alias import TRITON_VERSION
-from .errors import DespinaError
+from .errors import DespinaError, KernelFault
 from .runtime.jit import JITFunction
 
 
@@ -29,6 +29,7 @@ vars(triton).update(
     __file__=_despina.__file__,
     __spec__=importlib.machinery.ModuleSpec("triton", None, origin=_despina.__file__, is_package=True),
     __version__=TRITON_VERSION,
+    InterpreterError=KernelFault,
     TritonError=DespinaError,
     jit=_jit,
 )

@@ -31,6 +31,7 @@ class CompilationError(DespinaError):
     def __init__(self, message: str, file: str = "", line: int = 0, column: int = 0) -> None:
         super().__init__(message, file, line, column)
         self.file, self.line, self.column = file, line, column
+        self.message = self.error_message = message  # Triton's names.
 
 
 class InternalError(CompilationError):
@@ -85,6 +86,15 @@ class DriverError(DespinaError, RuntimeError):
 class OutOfResources(DriverError):
     """A kernel needs more of a GPU than one of its multiprocessors has."""
 
+    def __init__(self, required: object, limit: int | None = None, name: str = "") -> None:
+        """Takes a message, or as in Triton what is needed, what there is, and of what."""
+        super().__init__(
+            required if limit is None else f"needs {required} of {name}, but the limit is {limit}"
+        )
+
 
 class AutotunerError(DespinaError):
     """The autotuner has no configuration left to choose from."""
+
+
+TritonError = DespinaError

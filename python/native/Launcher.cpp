@@ -4,6 +4,7 @@
 #include "jit/Kernel.h"
 #include "python/native/Binding.h"
 #include "python/native/Guards.h"
+#include "python/native/LaunchOptions.h"
 #include "python/native/Torch.h"
 #include "python/native/Versions.h"
 #include "runtime/cuda/Gpu.h"
@@ -20,6 +21,16 @@ namespace {
 
 /// Called after each launch, if set.
 py::handle observer;
+/// Called before and after each launch, if set.
+py::handle launchHook;
+/// Offered each launch while PyTorch's dispatcher is watched. True means that a graph has taken it.
+py::handle tracer;
+/// Overrides the stream of this thread's launches.
+thread_local std::optional<Stream> statedStream;
+
+void replace(py::handle &hook, py::object next) {
+  std::exchange(hook, next.is_none() ? py::handle() : next.release()).dec_ref();
+}
 
 /// While the autotuner tries a configuration on this thread: each range of bytes [begin, end) that
 /// it has copied, with the copy's address. PyTorch is not told of writes that will be undone.
@@ -37,22 +48,6 @@ void redirect(Call &call, const Copies &copies) {
 /// A fraction of a second on the simulator.
 constexpr uint64_t sampledInstructions = 500'000;
 
-// clang-format off
-enum class Option : uint8_t { NumWarps, NumStages, MaxRegisters, FpFusion, Debug, Cooperative, Dependent, Ignored };
-
-constexpr std::pair<const char *, Option> optionNames[] = {
-    {"num_warps", Option::NumWarps}, {"num_stages", Option::NumStages},
-    {"maxnreg", Option::MaxRegisters}, {"enable_fp_fusion", Option::FpFusion},
-    {"debug", Option::Debug}, {"launch_cooperative_grid", Option::Cooperative},
-    {"launch_pdl", Option::Dependent},
-    // Triton's tuning options that change no result, and that this compiler decides for itself.
-    {"num_ctas", Option::Ignored},
-    {"enable_reflect_ftz", Option::Ignored}, {"sanitize_overflow", Option::Ignored},
-    {"extern_libs", Option::Ignored}, {"ptx_options", Option::Ignored},
-    {"ptx_version", Option::Ignored}, {"max_num_imprecise_acc_default", Option::Ignored},
-};
-// clang-format on
-
 /// The arguments of a vectorcall, after the grid.
 struct Invocation {
   py::handle grid;
@@ -63,13 +58,6 @@ struct Invocation {
 
 /// One value for each of a kernel's parameters.
 using Values = SmallVector<PyObject *, 32>;
-
-int64_t asIndex(py::handle value) {
-  int64_t index = PyNumber_AsSsize_t(value.ptr(), nullptr); // Too large a value is clamped.
-  if (index == -1 && PyErr_Occurred())
-    throw py::error_already_set();
-  return index;
-}
 
 class Launcher {
 public:
@@ -87,22 +75,33 @@ public:
       parameters.push_back(
           {parameter, isConstexpr, onValue, onAlignment, scalar, isPointer && scalar});
     }
-    for (auto [option, code] : optionNames)
-      options[option] = static_cast<int>(code);
   }
 
   py::object launch(const Invocation &invocation) {
+    if (Torch::isWatched() && isTakenByGraph(invocation))
+      return py::none();
     Binding binding(name);
     Values values = bind(invocation, binding);
     if (trial)
       redirect(binding.call, *trial);
     auto [code, compiled] = select(values, binding);
+    if (statedStream) {
+      binding.call.stream = *statedStream;
+      binding.otherStreams.clear();
+    }
+    auto announce = [&](bool isDone) {
+      if (launchHook)
+        launchHook(isDone, owner, compiled, binding.call.grid,
+                   reinterpret_cast<uintptr_t>(binding.call.stream), byName(values));
+    };
+    announce(/*isDone=*/false);
     py::object counters = py::none();
     if (binding.call.gpu == Call::simulator)
       counters = simulate(*code, binding.call);
     else
       check(withoutGil([&] { return runOnGpu(*code, binding); }));
     finish(*code, binding);
+    announce(/*isDone=*/true);
     if (observer)
       observer(owner, compiled, binding.call.grid, byName(values), counters);
     return compiled;
@@ -143,6 +142,25 @@ public:
     return py::make_tuple(binding.call.gpu, streams, py::dict(py::cast(std::move(arrays))));
   }
 
+  /// The addresses of the arrays that such a launch would write, and whether it may touch memory
+  /// to which no argument leads.
+  py::object findTargets(const Invocation &invocation) {
+    Binding binding(name);
+    Values values = bind(invocation, binding);
+    PythonHost host(
+        py::module_::import("despina._host").attr("Host")(py::list(), toTuple(binding.roots)));
+    std::vector<KernelArgument> shapes = describe(values, host);
+    PythonSource source(&host, host.encode(owner).handle);
+    auto found =
+        withoutGil([&] { return Kernel::findTargets(binding.call, std::move(shapes), source); });
+    host.rethrowInterruption();
+    WriteTargets targets = unwrap(std::move(found));
+    py::list addresses;
+    for (unsigned place : targets.arguments.set_bits())
+      addresses.append(binding.call.arguments[place].bits);
+    return py::make_tuple(addresses, targets.includesOthers || targets.readsOthers);
+  }
+
   /// Visits the objects through which a launcher can be part of a cycle.
   int traverse(visitproc visit, void *arg) const {
     Py_VISIT(owner.ptr());
@@ -152,10 +170,11 @@ public:
 
 private:
   Values match(const Invocation &invocation, CallOptions &chosen) const;
-  void setOption(Option option, py::handle keyword, py::handle value, CallOptions &chosen) const;
   Values bind(const Invocation &invocation, Binding &binding) const;
   void readGrid(py::handle grid, const Values &values, Call &call) const;
   py::dict byName(const Values &values) const;
+  bool isTakenByGraph(const Invocation &invocation) const;
+  std::vector<KernelArgument> describe(const Values &values, PythonHost &host) const;
   struct Selected {
     std::shared_ptr<const CompiledKernel> code;
     py::object wrapper;
@@ -170,54 +189,11 @@ private:
   py::object owner; ///< The JITFunction.
   py::dict defaults;
   py::dict positions; ///< Of the parameters, by name.
-  py::dict options;
   std::string name;
   CallOptions initialOptions;
   std::vector<Parameter> parameters;
   Versions versions;
 };
-
-void Launcher::setOption(Option option, py::handle keyword, py::handle value,
-                         CallOptions &chosen) const {
-  if (value.is_none())
-    return;
-  auto count = [&] {
-    int64_t number = PyIndex_Check(value.ptr()) ? asIndex(value) : -1;
-    if (!isUInt<16>(number))
-      raise(PyExc_ValueError, std::string(py::str(keyword)) + " of " + name +
-                                  " must be a small whole number, not " +
-                                  std::string(py::repr(value)));
-    return static_cast<uint16_t>(number);
-  };
-  auto flag = [&] {
-    return static_cast<bool>(py::bool_(py::reinterpret_borrow<py::object>(value)));
-  };
-  switch (option) {
-  case Option::NumWarps:
-    chosen.numWarps = count();
-    break;
-  case Option::NumStages:
-    chosen.numStages = count();
-    break;
-  case Option::MaxRegisters:
-    chosen.maxRegisters = count();
-    break;
-  case Option::FpFusion:
-    chosen.fuseMultiplyAdd = flag();
-    break;
-  case Option::Debug:
-    chosen.debug |= flag();
-    break;
-  case Option::Cooperative:
-    chosen.cooperative = flag();
-    break;
-  case Option::Dependent:
-    chosen.dependent = flag();
-    break;
-  case Option::Ignored:
-    break;
-  }
-}
 
 Values Launcher::match(const Invocation &invocation, CallOptions &chosen) const {
   if (invocation.positional.size() > parameters.size())
@@ -229,15 +205,12 @@ Values Launcher::match(const Invocation &invocation, CallOptions &chosen) const 
     py::handle keyword = PyTuple_GET_ITEM(invocation.keywordNames, i);
     // A kernel may have a parameter with an option's name, and then the value serves as both.
     PyObject *position = PyDict_GetItem(positions.ptr(), keyword.ptr());
-    PyObject *option = PyDict_GetItem(options.ptr(), keyword.ptr());
-    if (!position && !option)
+    if (!setOption(keyword, value, name, chosen) && !position)
       raise(PyExc_TypeError,
             name + " has no parameter or option '" + std::string(py::str(keyword)) + "'");
     if (position && std::exchange(values[PyLong_AsSize_t(position)], value))
       raise(PyExc_TypeError,
             name + " was given two values for '" + std::string(py::str(keyword)) + "'");
-    if (option)
-      setOption(static_cast<Option>(PyLong_AsLong(option)), keyword, value, chosen);
   }
   for (auto [value, parameter] : zip(values, parameters)) {
     if (!value)
@@ -290,10 +263,7 @@ std::shared_ptr<const CompiledKernel>
 Launcher::compile(const Values &values, const Binding &binding, Version &version) const {
   PythonHost host(
       py::module_::import("despina._host").attr("Host")(version.guards, toTuple(binding.roots)));
-  Binding described(name, &host);
-  std::vector<KernelArgument> shapes(parameters.size());
-  for (auto [value, parameter, shape] : zip(values, parameters, shapes))
-    described.add(parameter, value, &shape);
+  std::vector<KernelArgument> shapes = describe(values, host);
   PythonSource source(&host, host.encode(owner).handle);
   auto code = withoutGil([&] {
     return version.kernel.compile(binding.call, std::move(shapes), source, isInterrupted);
@@ -301,6 +271,24 @@ Launcher::compile(const Values &values, const Binding &binding, Version &version
   host.rethrowInterruption();
   std::shared_ptr<const CompiledKernel> compiled = unwrap(std::move(code));
   return host.hasFinished ? compiled : nullptr;
+}
+
+bool Launcher::isTakenByGraph(const Invocation &invocation) const {
+  py::list positional;
+  for (py::handle value : invocation.positional)
+    positional.append(value);
+  py::dict named;
+  for (auto [i, value] : enumerate(invocation.keywordValues))
+    named[PyTuple_GET_ITEM(invocation.keywordNames, i)] = py::handle(value);
+  return tracer(owner, invocation.grid, positional, named).cast<bool>();
+}
+
+std::vector<KernelArgument> Launcher::describe(const Values &values, PythonHost &host) const {
+  Binding described(name, &host);
+  std::vector<KernelArgument> shapes(parameters.size());
+  for (auto [value, parameter, shape] : zip(values, parameters, shapes))
+    described.add(parameter, value, &shape);
+  return shapes;
 }
 
 Launcher::Selected Launcher::select(const Values &values, const Binding &binding) {
@@ -313,7 +301,8 @@ Launcher::Selected Launcher::select(const Values &values, const Binding &binding
       continue;
     if (auto found = version->wrappers.find(code.get()); found != version->wrappers.end())
       return {code, found->second};
-    py::object wrapper = owner.attr("_wrap")(std::const_pointer_cast<CompiledKernel>(code));
+    py::object wrapper = owner.attr("_wrap")(std::const_pointer_cast<CompiledKernel>(code),
+                                             byName(values), toKeywords(binding.call.options));
     return {code, version->wrappers.try_emplace(code.get(), wrapper).first->second};
   }
 }
@@ -425,14 +414,24 @@ void defineLauncher(py::module_ &module) {
   defineFastMethod<&Launcher::sample>(type, "sample");
   defineFastMethod<&Launcher::compileOnly>(type, "compile");
   defineFastMethod<&Launcher::locate>(type, "locate");
+  defineFastMethod<&Launcher::findTargets>(type, "targets");
 
   module.def("run_trial", [](const Copies &copies, const py::function &launch) {
     SaveAndRestore during(trial, &copies);
     launch();
   });
-  module.def("set_observer", [](py::object next) {
-    std::exchange(observer, next.is_none() ? py::handle() : next.release()).dec_ref();
+  module.def("run_on_stream", [](uintptr_t stream, const py::function &launch) {
+    SaveAndRestore during(statedStream, std::optional(reinterpret_cast<Stream>(stream)));
+    launch();
   });
+  module.def("set_observer", [](py::object next) { replace(observer, std::move(next)); });
+  module.def("set_launch_hook", [](py::object next) { replace(launchHook, std::move(next)); });
+  module.def("watch_dispatcher", [](std::vector<uint16_t> keys, py::object next) {
+    replace(tracer, std::move(next));
+    Torch::watch(std::move(keys));
+  });
+  module.def("is_watched", Torch::isWatched);
+  module.def("offer_to_graph", [](const py::args &launch) { return tracer(*launch); });
 }
 
 } // namespace despina

@@ -8,6 +8,9 @@ namespace {
 /// A tensor's Python object starts with its `at::Tensor`, which is one pointer.
 void *const *unpack(py::handle tensor) { return reinterpret_cast<void *const *>(tensor.ptr() + 1); }
 
+std::vector<uint16_t> watchedKeys;
+bool (*isKeyIncluded)(uint16_t) = nullptr;
+
 } // namespace
 
 bool Torch::isTensor(py::handle object) {
@@ -40,6 +43,17 @@ void Torch::noteWrite(py::handle tensor) {
     py::module_::import("despina._arguments").attr("note_write")(tensor);
   else if (!torch->isInference(unpack(tensor))) // Those have no version.
     torch->bumpVersion(unpack(tensor));
+}
+
+void Torch::watch(std::vector<uint16_t> keys) {
+  watchedKeys = std::move(keys);
+  if (void *library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD))
+    isKeyIncluded = reinterpret_cast<decltype(isKeyIncluded)>(
+        dlsym(library, "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"));
+}
+
+bool Torch::isWatched() {
+  return isKeyIncluded ? llvm::any_of(watchedKeys, isKeyIncluded) : !watchedKeys.empty();
 }
 
 bool Torch::holdsValues(py::handle tensor, uint64_t address, uint64_t bytes,

@@ -17,6 +17,11 @@ public:
   /// Tells autograd that a tensor has been written, as PyTorch's in-place operations do.
   static void noteWrite(py::handle tensor);
 
+  /// From now on, `isWatched` asks about these dispatch keys.
+  static void watch(std::vector<uint16_t> keys);
+  /// Whether a mode or a tracer may be watching what this thread does with tensors.
+  static bool isWatched();
+
   /// Whether the `bytes` from `address`, where the tensor says that it starts, hold its values.
   /// They do not if it is negated by a flag, or if its storage has been freed or cut short.
   bool holdsValues(py::handle tensor, uint64_t address, uint64_t bytes,

@@ -87,8 +87,11 @@ void Versions::warnOnce(const Twine &cause) {
 
 int Versions::traverse(visitproc visit, void *arg) const {
   for (const auto &entry : rows)
-    for (const std::shared_ptr<Version> &version : entry.second)
+    for (const std::shared_ptr<Version> &version : entry.second) {
       Py_VISIT(version->guards.ptr());
+      for (const auto &wrapper : version->wrappers)
+        Py_VISIT(wrapper.second.ptr());
+    }
   return 0;
 }
 

@@ -15,12 +15,13 @@ LIBRARY = """
     from triton.runtime import OutOfResources, driver
     from triton.tools.tensor_descriptor import TensorDescriptor
 
-    assert triton.__version__ == importlib.metadata.version("triton") == "3.6.0"
+    assert triton.__version__ == importlib.metadata.version("triton") == "3.9.0"
     assert importlib.import_module("triton") is triton
     assert importlib.import_module(".language", "triton") is tl
     assert importlib.util.find_spec("triton.language")
     assert not importlib.util.find_spec("triton.profiler")
     assert driver.active.get_current_target().backend == "cuda"
+    assert [name for name, each in triton.backends.backends.items() if each.driver.is_active()] == ["nvidia"]
 
     @triton.jit
     def square(x, out):
@@ -47,16 +48,19 @@ MAIN = """
 """
 
 
+def flags_for(python, is_installed):
+    """Without site-packages there is no Triton, and a link brings NumPy back."""
+    (python.folder / "site").mkdir()
+    (python.folder / "site/numpy").symlink_to(importlib.util.find_spec("numpy").submodule_search_locations[0])
+    python.environment["PYTHONPATH"] += f":{python.folder / 'site'}"
+    return [] if is_installed else ["-S"]
+
+
 @pytest.mark.parametrize("is_installed", [False, True])
 def test_a_library_runs_unchanged_and_in_tf32(python, is_installed):
     python.write("library.py", LIBRARY)
     python.write("main.py", MAIN)
-    # Without site-packages there is no Triton, and a link brings NumPy back.
-    flags = [] if is_installed else ["-S"]
-    (python.folder / "site").mkdir()
-    (python.folder / "site/numpy").symlink_to(importlib.util.find_spec("numpy").submodule_search_locations[0])
-    python.environment["PYTHONPATH"] += f":{python.folder / 'site'}"
-    output = python.run(*flags, "-m", "despina", "run", "main.py", "--flag", "a b")
+    output = python.run(*flags_for(python, is_installed), "-m", "despina", "run", "main.py", "--flag", "a b")
     assert output.splitlines() == ["__main__ ['--flag', 'a b'] 4096 False", "4097", "triton.profiler"]
 
 
@@ -95,3 +99,34 @@ def test_pytorch_keeps_the_real_triton(python):
         print("kept")
     """
     assert python.run(python.write("main.py", script)) == "kept\n"
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_gluon_is_left_to_triton(python, is_installed):
+    if is_installed and not importlib.util.find_spec("triton"):
+        pytest.skip("needs Triton")
+    script = """
+        import despina, triton
+        from triton.experimental import gluon
+        from triton.experimental.gluon import language as gl
+        from triton.experimental.gluon.language.nvidia.hopper import tma
+
+        LAYOUT = gl.BlockedLayout([1], [32], [4], [0])
+
+        @triton.heuristics({"N": lambda _: 4})
+        @gluon.jit
+        def kernel(x, N: gl.constexpr):
+            pass
+
+        print(type(kernel.fn).__module__.partition(".")[0])
+        if isinstance(kernel.fn, despina.JITFunction):
+            try:
+                kernel[(1,)](1)
+            except despina.CompilationError as error:
+                print(str(error).splitlines()[0])
+    """
+    output = python.run(
+        *flags_for(python, is_installed), "-m", "despina", "run", python.write("main.py", script)
+    )
+    refusal = "despina\nerror: kernel is written in Gluon, which Despina does not compile\n"
+    assert output == ("triton\n" if is_installed else refusal)

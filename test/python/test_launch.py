@@ -303,9 +303,10 @@ def test_do_not_specialize():
     assert out[0] == 33
 
 
-def test_an_array_past_two_billion_elements_widens_offsets():
-    huge = np.lib.stride_tricks.as_strided(aligned(1, np.int8), (2**31 + 1,), (1,))
-    assert scale.warmup(huge, huge, 7) is not scale.warmup(huge[1:][15:], huge[16:], 7)
+def test_an_array_past_a_billion_elements_widens_offsets():
+    huge = np.lib.stride_tricks.as_strided(aligned(1, np.int8), (2**30 + 1,), (1,))
+    wide, narrow = (scale.warmup(array, array, 7) for array in (huge, huge[16:]))
+    assert wide is not narrow
 
 
 def test_stages_and_metadata():

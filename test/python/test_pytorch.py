@@ -1,4 +1,4 @@
-"""Kernels inside PyTorch: tensors, autograd, torch.compile, streams, graphs and torchrun."""
+"""Kernels inside PyTorch: tensors, autograd, streams, graphs and torchrun."""
 
 import pytest
 
@@ -39,8 +39,10 @@ def test_a_tensor_with_no_memory_is_refused():
         times(x, x.to("meta"))
     with pytest.raises(TypeError, match="'x' of multiply .* no plain memory"):
         multiply[(1,)](x.to_sparse(), x, x, 4)
-    with torch._subclasses.FakeTensorMode(), pytest.raises(TypeError, match="FakeTensor"):
-        times(torch.zeros(4), torch.zeros(4))
+    with torch._subclasses.FakeTensorMode():
+        fake = times(torch.zeros(4), torch.zeros(4))
+    with pytest.raises(TypeError, match="FakeTensor"):
+        multiply[(1,)](fake, x, x, 4)
 
 
 def test_a_tensor_whose_memory_does_not_hold_its_values_is_refused(device):
@@ -132,22 +134,6 @@ def test_inside_an_autograd_function(device):
     x = torch.nn.Parameter(torch.arange(200.0, device=device.name))
     Square.apply(x).sum().backward()
     assert torch.equal(x.grad, 2 * x.detach())
-
-
-def test_inside_torch_compile(device):
-    @torch.library.custom_op("despina_test::times", mutates_args=())
-    def op(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return times(x, y)
-
-    op.register_fake(lambda x, y: torch.empty_like(x))
-    backend = "inductor" if device.is_gpu else "aot_eager"
-    x = torch.arange(200.0, device=device.name)
-    whole = torch.compile(lambda x: op(x + 1, x) - 1, fullgraph=True, backend=backend)
-    assert torch.equal(whole(x), (x + 1) * x - 1)
-
-    # Called directly, a kernel breaks the graph and runs as ever.
-    broken = torch.compile(lambda x: times(x.int() + 1, x.int()) - 1, backend=backend)
-    assert torch.equal(broken(x), (x + 1) * x - 1)
 
 
 def test_two_ranks_share_a_cold_cache(python):

@@ -6,14 +6,16 @@ import collections
 import functools
 import linecache
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._native import Code
 from .._ptxas import assemble, find_ptxas
 from ..errors import CompilationError
+from . import errors
+from ._relaunch import Relaunch
 
-__all__ = ["CompilationError", "CompiledKernel", "Metadata", "Remark"]
+__all__ = ["CompilationError", "CompiledKernel", "Metadata", "Remark", "errors"]
 
 
 class Metadata(NamedTuple):
@@ -93,13 +95,28 @@ class _Stages(Mapping[str, Any]):
 class CompiledKernel:
     """`asm` maps "tile", "scheduled", "llvm" and "ptx" to text, and with ptxas "cubin" to bytes."""
 
-    def __init__(self, code: Code) -> None:
+    # Triton's handles, which libraries pass back to `run`.
+    function = packed_metadata = 0
+
+    def __init__(self, code: Code, launched: Any, named: dict[str, Any], options: dict[str, Any]) -> None:
+        self.src = Relaunch(launched, named, options)
         self.metadata = Metadata(**code.describe())
         self.asm = _Stages(code, self.metadata.arch)
         self.name = self.metadata.name
         self.hash = self.metadata.hash
         self.n_regs = self.metadata.registers
         self.n_spills = self.metadata.spill_bytes // 4
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        """Launches the kernel again, with the same constexprs and options."""
+        return functools.partial(self.src, grid)
+
+    def run(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
+        """The same, as Triton's launcher takes it: two handles, metadata and two hooks precede the arguments."""
+        self.src((x, y, z), *rest[5:], stream=stream)
+
+    def launch_metadata(self, *_: object) -> None:
+        """`run` works it out for itself."""
 
     def _init_handles(self) -> None:
         """Triton's tutorials call this before they read `n_regs`, which is always ready here."""

@@ -47,6 +47,7 @@ class Tuning:
     args: Sequence[Any]
     grid: Any
     settings: dict[Config, dict[str, Any]]
+    is_foreign: bool  # Whether another compiler has it, whose errors are not known here.
     _failures: list[Exception] = dataclasses.field(default_factory=list)
 
     def named(self, config: Config) -> dict[str, Any]:
@@ -68,7 +69,9 @@ class Tuning:
     def _attempt(self, config: Config, job: Callable[[], CompiledKernel]) -> CompiledKernel | None:
         try:
             return job()
-        except (CompilationError, OutOfResources) as failure:
+        except Exception as failure:
+            if not self.is_foreign and not isinstance(failure, (CompilationError, OutOfResources)):
+                raise
             if isinstance(failure, InternalError):
                 warnings.warn(f"the autotuner leaves out {config}: {failure}", RuntimeWarning, stacklevel=1)
             self._failures.append(failure)
@@ -76,7 +79,7 @@ class Tuning:
 
     def first_that_compiles(self) -> Config:
         for config in self.settings:
-            if self._attempt(config, self.compiler(config)):
+            if self._attempt(config, self.compiler(config)) is not None:
                 return config
         raise self._failures[0]
 
@@ -131,7 +134,7 @@ class Trial:
     config: Config
     rehearsal: Rehearsal
     before: Callable[[dict[str, Any]], object]
-    after: Callable[..., object] | None
+    after: Callable[..., object]
 
     def __post_init__(self) -> None:
         tuning = self.tuning
@@ -155,8 +158,7 @@ class Trial:
             raise
 
     def finish(self, failure: Exception | None = None) -> None:
-        if self.after:
-            self.after(self._named, exception=failure)
+        self.after(self._named, exception=failure)
 
     def __call__(self) -> None:
         self.prepare()

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
+import math
 import os
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .. import _native, testing
-from .._arguments import HOST, as_array
+from .. import _native, knobs, testing
+from .._arguments import HOST, as_array, default_device
 from .._timing import Stopwatch
 from ..compiler import CompiledKernel
-from ..errors import AutotunerError, DriverError
+from ..errors import AutotunerError, CompilationError, DriverError, OutOfResources
 from ..tools.tensor_descriptor import TensorDescriptor
 from ._config import Config
 from ._race import Race
@@ -24,9 +26,13 @@ from .jit import JITFunction, KernelInterface
 
 __all__ = ["Autotuner", "Config", "Heuristics", "autotune", "heuristics"]
 
-_SETTINGS_THAT_CHANGE_SPEED = ("DESPINA_ARCH", "DESPINA_DISABLE", "DESPINA_F32_DOT")
+_SETTINGS_THAT_CHANGE_SPEED = ("DESPINA_ARCH", "DESPINA_DISABLE", "DESPINA_F32_DOT", "TRITON_F32_DEFAULT")
 
 _spell = functools.cache(str)
+
+
+def _ignore(*_: object, **__: object) -> None:
+    pass
 
 
 def _arrays_in(value: Any) -> list[_native.Array]:
@@ -41,9 +47,10 @@ class _Wrapper(KernelInterface):
     def __init__(self, fn: Any, arg_names: Sequence[str]) -> None:
         self.fn = fn
         self.arg_names = list(arg_names)
-        while not isinstance(fn, JITFunction):
+        while not isinstance(fn, JITFunction) and hasattr(fn.fn, "run"):
             fn = fn.fn
-        self._kernel: JITFunction = fn
+        self._kernel: Any = fn
+        self._is_foreign = not isinstance(fn, JITFunction)  # A Gluon kernel, which Triton compiles.
         self.base_fn = fn.fn
         self.__name__ = fn.__name__
 
@@ -51,9 +58,9 @@ class _Wrapper(KernelInterface):
         return dict(zip(self.arg_names, args, strict=False), **kwargs)
 
     def _pass_on(self, args: Sequence[Any], grid: Any, warmup: bool, kwargs: dict[str, Any]) -> Any:
-        if warmup or self.fn is not self._kernel:
+        if warmup or self.fn is not self._kernel or self._is_foreign:
             return self.fn.run(*args, grid=grid, warmup=warmup, **kwargs)
-        return self._kernel._launch(grid, *args, **kwargs)
+        return self._kernel[grid](*args, **kwargs)
 
     def _complete(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Keyword arguments with which the @jit function at the bottom could be launched."""
@@ -103,9 +110,10 @@ class Autotuner(_Wrapper):
         self.keys = list(key)
         self.reset_to_zero = list(reset_to_zero or ())
         self.restore_value = list(restore_value or ())
-        self.pre_hook = pre_hook
-        self.post_hook = post_hook
-        # Libraries that subclass Triton's autotuner read these.
+        self.pre_hook = pre_hook or self._zero
+        self.post_hook = post_hook or _ignore
+        # Libraries that subclass Triton's autotuner use these.
+        self.nargs: dict[str, Any] | None = None
         self.user_defined_pre_hook = pre_hook is not None
         self.user_defined_post_hook = post_hook is not None
         pruning = prune_configs_by or {}
@@ -147,9 +155,11 @@ class Autotuner(_Wrapper):
 
     def _tuning(self, args: Sequence[Any], grid: Any, kwargs: dict[str, Any], *configs: Config) -> Tuning:
         settings = {config: self._settings(config, kwargs) for config in configs or self._prune(args, kwargs)}
-        return Tuning(self.__name__, self.fn, args, grid, settings)
+        return Tuning(self.__name__, self.fn, args, grid, settings, self._is_foreign)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
+        if _native.is_watched() and not warmup and _native.offer_to_graph(self, grid, args, kwargs):
+            return None
         named = self._by_name(args, kwargs)
         if len(self.configs) == 1:
             config = self.configs[0]
@@ -186,7 +196,7 @@ class Autotuner(_Wrapper):
             settings = self._adopt(config, self._by_name(args, kwargs), kwargs)
             return functools.partial(self._pass_on, args, grid, False, settings)
 
-        gpu, streams, arrays = self._kernel._launcher.locate((1,), *args, **self._complete(args, kwargs))
+        gpu, streams, arrays = self._locate(args, kwargs)
         if key in self.cache and (gpu == HOST or key not in self._untimed):
             return ready(self.cache[key])
         tuning = self._tuning(args, grid, kwargs)
@@ -206,12 +216,36 @@ class Autotuner(_Wrapper):
                     self._conclude(key, tuning, gpu, self._rehearse(tuning, compiled, gpu, streams, arrays))
                 except CannotRestore:
                     self._races[key] = Race(compiled)
-                    self._reset(tuning.named(next(iter(compiled))), reset_only=True)
+                    self.pre_hook(tuning.named(next(iter(compiled))), reset_only=True)
                 self.bench_time = time.perf_counter() - began
             if key in self._races:
                 return self._launch_in_race(key, tuning, gpu, streams[0], ready)
-        self._reset(tuning.named(self.cache[key]), reset_only=True)
+        self.pre_hook(tuning.named(self.cache[key]), reset_only=True)
         return ready(self.cache[key])
+
+    def _locate(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[int, list[int], dict[int, _native.Array]]:
+        if self._is_foreign:
+            gpu, stream = default_device()
+            return gpu, [stream], {}
+        return self._kernel._launcher.locate((1,), *args, **self._complete(args, kwargs))
+
+    def _bench(
+        self, *args: Any, config: Config, grid: Any, warmup: bool = False, **kwargs: Any
+    ) -> list[float]:
+        """Times one configuration, for a subclass that makes its own choice. Where nothing may be
+        launched, all that compile are level."""
+        tuning = self._tuning(args, grid, kwargs, config)
+        gpu, streams, arrays = self._locate(args, kwargs)
+        try:
+            compiled = tuning.compile_all()
+        except (CompilationError, OutOfResources):
+            return [math.inf] * 3
+        if not warmup and gpu != HOST and not _native.Gpu.get(gpu).is_capturing(streams[0]):
+            with contextlib.suppress(CannotRestore):
+                return self._rehearse(tuning, compiled, gpu, streams, arrays)[config]
+        return [1.0] * 3
 
     def _rehearse(
         self,
@@ -222,6 +256,8 @@ class Autotuner(_Wrapper):
         arrays: dict[int, _native.Array],
     ) -> Timings:
         """Times the configurations in launches that are undone."""
+        if self._is_foreign:
+            raise CannotRestore
         facts = [kernel.metadata for kernel in compiled.values()]
         places = {i for fact in facts for i, is_written in enumerate(fact.written) if is_written}
         writes_elsewhere = any(fact.writes_elsewhere for fact in facts)
@@ -231,12 +267,13 @@ class Autotuner(_Wrapper):
         written = [arrays[place] for place in places]
         named = tuning.named(next(iter(compiled)))
         exposed = _arrays_in([named.get(name) for name in self.restore_value + self.reset_to_zero])
-        if writes_elsewhere or self.pre_hook or self.post_hook or any(c.pre_hook for c in compiled):
+        has_hooks = self.pre_hook != self._zero or self.post_hook is not _ignore
+        if writes_elsewhere or has_hooks or any(c.pre_hook for c in compiled):
             exposed += arrays.values()
         for other in streams[1:]:
             _native.Gpu.get(gpu).synchronize(other)
         with timing(), Rehearsal(gpu, streams[0], list(arrays.values()), written, exposed) as rehearsal:
-            trials = {c: Trial(tuning, c, rehearsal, self._reset, self.post_hook) for c in compiled}
+            trials = {c: Trial(tuning, c, rehearsal, self.pre_hook, self.post_hook) for c in compiled}
             if self.do_bench:
                 return tuning.time_with(self.do_bench, trials)
             with Stopwatch(gpu, streams[0], hides_host=True) as stopwatch:
@@ -289,7 +326,7 @@ class Autotuner(_Wrapper):
         self._settle(key, min(timings, key=timings.__getitem__), gpu)
 
     def _settle(self, key: tuple[Any, ...], best: Config, gpu: int) -> None:
-        if "1" in (os.environ.get(f"{name}_PRINT_AUTOTUNING") for name in ("DESPINA", "TRITON")):
+        if os.environ.get("DESPINA_PRINT_AUTOTUNING") == "1" or knobs.autotuning.print:
             print(f"despina: {self.__name__} with key {key} takes {best}")
         # Other threads read these with no lock.
         if gpu == HOST:
@@ -298,15 +335,16 @@ class Autotuner(_Wrapper):
         if gpu != HOST:
             self._untimed.discard(key)
 
-    def _reset(self, named: dict[str, Any], **reset_only: bool) -> None:
-        if self.pre_hook:
-            self.pre_hook(named, **reset_only)
-            return
+    def _zero(self, named: dict[str, Any], reset_only: bool = False) -> None:
         for name in self.reset_to_zero:
             if hasattr(array := named[name], "zero_"):
                 array.zero_()
             elif array is not None:
                 array[...] = 0
+
+    def prune_configs(self, kwargs: dict[str, Any]) -> list[Config]:
+        """For a subclass, which has put the positional arguments in `nargs`."""
+        return self._prune(list((self.nargs or {}).values()), kwargs)
 
     def _prune(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Config]:
         configs = self.configs

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import _native, testing
 from .._arguments import HOST, current_stream, default_device
+from ..backends import Backend, backends
 from ..backends.compiler import GPUTarget
 
 __all__ = ["active", "driver"]
@@ -35,6 +36,10 @@ class _Driver:
     @property
     def utils(self) -> _Driver:
         return self
+
+    @staticmethod
+    def is_active() -> bool:
+        return True
 
     def get_current_device(self) -> int:
         return max(default_device()[0], 0)
@@ -79,4 +84,6 @@ class _Driver:
 
 
 active = _Driver()
+utils = active
+backends["nvidia"] = Backend(None, _Driver)
 driver = sys.modules[__name__]  # For `from triton.runtime.driver import driver`.

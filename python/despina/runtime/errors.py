@@ -1,7 +1,8 @@
 """The launcher's exceptions, under the names that Triton gives them."""
 
-from ..errors import AutotunerError, DriverError, OutOfResources
+from ..errors import AutotunerError, DriverError, KernelFault, OutOfResources
 
+InterpreterError = KernelFault
 PTXASError = DriverError
 
-__all__ = ["AutotunerError", "OutOfResources", "PTXASError"]
+__all__ = ["AutotunerError", "InterpreterError", "OutOfResources", "PTXASError"]

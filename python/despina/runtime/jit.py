@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import hashlib
 import inspect
+import itertools
 import textwrap
+import weakref
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
-from .. import _native
+from .. import _native, knobs
 from .._arguments import TYPE_NAMES, MockTensor, TensorWrapper, reinterpret
 from .._host import Host
 from .._source import find_source
 from ..compiler import CompiledKernel
+from ._keys import bind, compute_cache_key, describe_compilation, serialize_specialization_data
 
 __all__ = [
     "JITFunction",
@@ -22,12 +26,19 @@ __all__ = [
     "KernelParam",
     "MockTensor",
     "TensorWrapper",
+    "compute_cache_key",
     "constexpr_function",
     "jit",
     "reinterpret",
+    "serialize_specialization_data",
 ]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Dynamo can hand a number to the code that it calls while tracing, but not an object.
+_numbers = itertools.count()
+_numbered: weakref.WeakValueDictionary[int, KernelInterface] = weakref.WeakValueDictionary()
+kernel_numbered = _numbered.__getitem__
 
 
 class KernelInterface:
@@ -35,16 +46,33 @@ class KernelInterface:
 
     fn: Any
     arg_names: list[str]
+    _number: int
 
     if TYPE_CHECKING:
 
         def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any: ...
 
+    def __new__(cls, *_: Any, **__: Any) -> Any:
+        kernel = super().__new__(cls)
+        kernel._number = next(_numbers)
+        _numbered[kernel._number] = kernel
+        return kernel
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _number=self._number)  # A copy has a number of its own.
+
     def __class_getitem__(cls, _: object) -> type:
         return cls
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        if _native.is_watched():
+            return functools.partial(self._launch_watched, grid)
         return functools.partial(self.run, grid=grid, warmup=False)
+
+    def _launch_watched(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _native.offer_to_graph(self, grid, args, kwargs):
+            return None
+        return self.run(*args, grid=grid, warmup=False, **kwargs)
 
     def warmup(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> Any:
         """Compiles for these arguments and launches nothing. A dtype may stand for an array."""
@@ -113,10 +141,14 @@ class JITFunction(KernelInterface):
         self.fn = fn
         self.signature = inspect.signature(fn)
         self.arg_names = list(self.signature.parameters)
+        parameters = self.signature.parameters.values()
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._run_time_names = tuple(p.name for p in parameters if "constexpr" not in str(p.annotation))
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
         self.debug = bool(debug)
         self.launch_metadata = launch_metadata
+        self.pre_run_hooks: list[Callable[..., object]] = []
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(self, name, getattr(fn, name))
 
@@ -127,7 +159,7 @@ class JITFunction(KernelInterface):
                 i,
                 name,
                 _annotated_type(parameter.annotation),
-                "constexpr" in str(parameter.annotation),
+                name not in self._run_time_names,
                 i in self.do_not_specialize or name in self.do_not_specialize,
                 i in self.do_not_specialize_on_alignment or name in self.do_not_specialize_on_alignment,
                 parameter.default,
@@ -180,8 +212,9 @@ class JITFunction(KernelInterface):
             )
             for p in self.params
         ]
-        defaults = {p.name: p.default for p in self.params if p.has_default}
-        launcher = _native.Launcher(self, self.__name__, specs, defaults, self.debug, self._tf32_by_default)
+        launcher = _native.Launcher(
+            self, self.__name__, specs, self._defaults, self.debug, self._tf32_by_default
+        )
         # Threads that get here together must agree on one launcher.
         return vars(self).setdefault("_launcher", launcher)
 
@@ -189,18 +222,35 @@ class JITFunction(KernelInterface):
     def _launch(self) -> Callable[..., CompiledKernel]:
         return self._launcher.launch
 
-    _wrap = CompiledKernel
+    def _wrap(self, code: _native.Code, named: dict[str, Any], options: dict[str, Any]) -> CompiledKernel:
+        compiled = CompiledKernel(code, self, named, options)
+        if hook := knobs.runtime.jit_post_compile_hook:
+            hook(**describe_compilation(compiled))
+        return compiled
+
+    @functools.cached_property
+    def device_caches(self) -> dict[Any, tuple[Any, ...]]:
+        """As Triton lays it out, but only the last entry, which binds arguments, holds anything."""
+        return collections.defaultdict(lambda: ({}, {}, None, None, functools.partial(bind, self)))
 
     def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
+        if self.pre_run_hooks or type(self).run is not _plain_run:
+            return super().__getitem__(grid)
         # A bound method is the cheapest way to put the grid in front of the arguments.
         return MethodType(self._launch, () if grid is None else grid)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> CompiledKernel:
+        for hook in self.pre_run_hooks:
+            hook(*args, **kwargs)
         if not warmup:
             return self._launch(grid, *args, **kwargs)
         constexprs = self.constexprs
         args = tuple(a if i in constexprs else MockTensor.wrap_dtype(a) for i, a in enumerate(args))
         return self._launcher.compile((1,) if grid is None else grid, *args, **kwargs)
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        """`hook` is called with the arguments of each launch, before it."""
+        self.pre_run_hooks.append(hook)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"{self.__name__} is a kernel: launch it as {self.__name__}[grid](...)")
@@ -212,6 +262,9 @@ class JITFunction(KernelInterface):
         return f"JITFunction({self.__module__}:{self.__qualname__})"
 
 
+_plain_run = JITFunction.run  # Libraries replace it, to see every launch.
+
+
 @overload
 def jit(fn: Callable[..., Any], /) -> JITFunction: ...
 @overload
@@ -221,8 +274,8 @@ def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     `do_not_specialize` lists parameters, by name or position, of which the compiler is told only
     the type; `do_not_specialize_on_alignment`, those of which it is not told what divides them.
-    `debug=True` makes a GPU check `tl.device_assert`. Triton's `noinline`, `repr`, `version` and
-    `launch_metadata` are accepted and change nothing.
+    `debug=True` makes a GPU check `tl.device_assert`. `launch_metadata` is for the hooks in
+    `knobs.runtime`. Triton's `noinline`, `repr` and `version` are accepted and change nothing.
     """
     return functools.partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)
 
