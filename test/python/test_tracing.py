@@ -211,12 +211,23 @@ KERNELS = """
 """
 
 
-def test_graphs_in_another_process(python):
+def test_a_recipe_of_version_1_still_runs(x):
+    recipe = """{"version": 1, "kernel": "%s:scale", "written": [1], "strays": false, "grids": [[[], [["integer", 1]]]],
+        "args": [["tensor", 0], ["tensor", 1], ["integer", 0], ["float", 0]], "kwargs": [["BLOCK", ["constant", 32]]]}"""
+    out = torch.empty_like(x)
+    torch.ops.despina.launch(recipe % __name__, [x], [out], [40, 2], [3.0])
+    assert out.equal(x * 3)
+
+
+def test_stored_graphs_do_not_outlive_an_edit(python):
     script = """
         import os, sys, torch, kernels
         x = torch.ones(1)
         if os.path.exists("saved.pt2"):
-            print(torch.export.load("saved.pt2").module()(x).item())
+            try:
+                torch.export.load("saved.pt2").module()(x)
+            except ValueError as error:
+                print("refused" if "trace it again" in str(error) else error)
         else:
             torch.export.save(torch.export.export(kernels.Module(), (x,)), "saved.pt2")
 
@@ -236,4 +247,5 @@ def test_graphs_in_another_process(python):
     python.write("kernels.py", KERNELS.format("a"))
     cache = {"TORCHINDUCTOR_CACHE_DIR": str(python.folder / "inductor")}
     assert python.run(python.write("main.py", script), **cache).split() == ["5.0", "1.0"]
-    assert python.run("main.py", **cache).split() == ["8.0", "5.0", "1.0"]
+    python.write("kernels.py", KERNELS.format("(b)"))
+    assert python.run("main.py", **cache).split() == ["refused", "1.0", "5.0"]

@@ -27,7 +27,7 @@ from .._arguments import MockTensor, TensorWrapper
 from ..errors import AutotunerError, CompilationError
 from ..language import str_to_ty
 from ..runtime._rehearsal import with_block_shapes
-from ..runtime.autotuner import Autotuner
+from ..runtime.autotuner import Autotuner, Heuristics
 from ..runtime.jit import JITFunction, KernelInterface, kernel_numbered
 from ..tools.tensor_descriptor import TensorDescriptor
 
@@ -35,6 +35,7 @@ VERSION = 1
 
 _named: dict[str, Any] = {}  # A graph may run at any later time, so these are kept.
 _names: dict[int, str] = {}
+_trusted: set[str] = set()  # The recipes that are known to describe today's kernels.
 
 
 def _name_of(thing: Any) -> str:
@@ -85,8 +86,32 @@ def _build(item: Any, tensors: Sequence[Any], integers: Sequence[int], floats: S
     return parts if kind == "list" else tuple(parts)
 
 
-def _effects(kernel: Any, cases: list[dict[str, Any]], mocks: list[MockTensor]) -> dict[str, Any]:
-    """What the kernel may do, in any of `cases`, to the tensors that `mocks` stand for and to others."""
+def cases_of(
+    kernel: Any, positional: dict[str, Any], kwargs: dict[str, Any]
+) -> tuple[JITFunction, list[tuple[dict[str, Any], dict[str, Any]]]]:
+    """The @jit function under `kernel`'s decorators, and each set of arguments that they may add: what
+    the autotuner chose, and that with what the heuristics make of it."""
+    cases: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {})]
+    while not isinstance(kernel, JITFunction):
+        outer, cases = cases, []
+        for tuned, added in outer:
+            if isinstance(kernel, Autotuner):
+                configs = list(kernel.configs)
+                if kernel.early_config_prune and len(configs) > 1:  # It may make new ones.
+                    configs += kernel.early_config_prune(list(configs), positional, **kwargs, **added)
+                for config in configs:
+                    cases.append(({**tuned, **config.all_kwargs()}, {**added, **config.all_kwargs()}))
+                continue
+            if isinstance(kernel, Heuristics):
+                for name, rule in kernel.values.items():
+                    added[name] = rule({**positional, **kwargs, **added})
+            cases.append((tuned, added))
+        kernel = kernel.fn
+    return kernel, cases
+
+
+def _effects(kernel: Any, cases: list[dict[str, Any]]) -> tuple[set[int], bool]:
+    """The addresses of the arrays that the kernel writes in any of `cases`, and whether it strays."""
     configs = []
     while not isinstance(kernel, JITFunction):
         configs += kernel.configs if isinstance(kernel, Autotuner) else []
@@ -106,9 +131,7 @@ def _effects(kernel: Any, cases: list[dict[str, Any]], mocks: list[MockTensor]) 
             )
             addresses.update(written)
             strays |= touches_others
-    # A node that changed nothing would be dropped, and one that strays must keep its place.
-    places = [i for i, mock in enumerate(mocks) if strays or not addresses or mock.address in addresses]
-    return {"written": places, "strays": strays}
+    return addresses, strays
 
 
 def write(number: int, call: Any, cases: Any, dtypes: Sequence[torch.dtype], *objects: Any) -> str:
@@ -131,8 +154,13 @@ def write(number: int, call: Any, cases: Any, dtypes: Sequence[torch.dtype], *ob
     numbers: Any = _Any(3), _Any(3.0)
     given = [*zip(kernel.arg_names, args, strict=False), *kwargs]
     named = [{name: _build(item, mocks, *numbers) for name, item in (*given, *case)} for case in cases]
-    recipe = {"version": VERSION, "kernel": _name_of(kernel)} | _effects(kernel, named, mocks)
-    return json.dumps(recipe | {"args": args, "kwargs": kwargs, "grids": grids})
+    addresses, strays = _effects(kernel, named)
+    # A node that changed nothing would be dropped, and one that strays must keep its place.
+    written = [i for i, mock in enumerate(mocks) if strays or not addresses or mock.address in addresses]
+    recipe = {"version": VERSION, "kernel": _name_of(kernel), "written": written, "strays": strays}
+    text = json.dumps(recipe | {"args": args, "kwargs": kwargs, "grids": grids})
+    _trusted.add(text)
+    return text
 
 
 class _Any:
@@ -180,5 +208,14 @@ def run(
         )
 
     is_tuned = any(tuned for tuned, _ in recipe["grids"])
-    launch = kernel[grid_for if is_tuned else grid_for({})]
-    launch(*map(build, recipe["args"]), **{name: build(item) for name, item in recipe["kwargs"]})
+    args, kwargs = list(map(build, recipe["args"])), {name: build(item) for name, item in recipe["kwargs"]}
+    if text not in _trusted:
+        positional = dict(zip(kernel.arg_names, args, strict=False))
+        cases = [positional | kwargs | added for _, added in cases_of(kernel, positional, kwargs)[1]]
+        addresses, strays = _effects(kernel, cases)
+        if strays > recipe["strays"] or not addresses <= {tensor.data_ptr() for tensor in outputs}:
+            raise ValueError(
+                f"{recipe['kernel']} touches tensors that it did not when this graph was traced; trace it again"
+            )
+        _trusted.add(text)
+    kernel[grid_for if is_tuned else grid_for({})](*args, **kwargs)

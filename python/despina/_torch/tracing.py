@@ -126,30 +126,6 @@ class _Operands:
         return "held", len(self.objects) - 1
 
 
-def _cases(
-    kernel: Any, positional: dict[str, Any], kwargs: dict[str, Any]
-) -> tuple[JITFunction, list[tuple[dict[str, Any], dict[str, Any]]]]:
-    """The @jit function under `kernel`'s decorators, and each set of arguments that they may add: what
-    the autotuner chose, and that with what the heuristics make of it."""
-    cases: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {})]
-    while not isinstance(kernel, JITFunction):
-        outer, cases = cases, []
-        for tuned, added in outer:
-            if isinstance(kernel, Autotuner):
-                configs = list(kernel.configs)
-                if kernel.early_config_prune and len(configs) > 1:  # It may make new ones.
-                    configs += kernel.early_config_prune(list(configs), positional, **kwargs, **added)
-                for config in configs:
-                    cases.append(({**tuned, **config.all_kwargs()}, {**added, **config.all_kwargs()}))
-                continue
-            if isinstance(kernel, Heuristics):
-                for name, rule in kernel.values.items():
-                    added[name] = rule({**positional, **kwargs, **added})
-            cases.append((tuned, added))
-        kernel = kernel.fn
-    return kernel, cases
-
-
 def _record(
     kernel: KernelInterface, grid: Any, args: Sequence[Any], kwargs: dict[str, Any], can_break: bool
 ) -> str | None:
@@ -158,7 +134,7 @@ def _record(
         return None
     names = kernel.arg_names
     positional = dict(zip(names, args))  # noqa: B905
-    function, cases = _cases(kernel, positional, kwargs)
+    function, cases = recipe.cases_of(kernel, positional, kwargs)
     operands = _Operands()
 
     def take(named: dict[str, Any]) -> list[tuple[str, Any]]:
