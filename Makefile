@@ -83,7 +83,7 @@ test-python: build $(VENV)/.test-tools
 
 test-newest: build $(NEWEST)/.test-tools
 	DESPINA_TEST_BUILD=$(BUILD) $(NEWEST)/bin/pytest -q -n $(JOBS) --dist worksteal \
-	  $$(grep -rlw --include='test_*.py' torch test/python)
+	  $$(grep -rlwE --include='test_*.py' 'torch|triton' test/python)
 
 test-package: build wheel
 	test/package/check "$(BIN)/python" $(BUILD) dist/despina-*.whl

@@ -82,34 +82,66 @@ FailureOr<Tensor> Builder::bitcast(Tensor value, DType to) {
                                     : emit<arith::BitcastOp>(to, type, value.ir);
 }
 
-FailureOr<std::array<Tensor, 2>> Builder::promote(StringRef what, const Val &a, const Val &b,
-                                                  bool isDivision) {
-  auto refuse = [&] { return error() << "cannot apply '" << what << "' to " << a << " and " << b; };
-  std::array<const Val *, 2> operands = {&a, &b};
-  std::array<OperandType, 2> types;
-  for (auto [operand, type] : llvm::zip_equal(operands, types)) {
+/// `type`, or if a literal among `operands` is outside its range, the least type that holds both.
+static DType widenForLiterals(Builder &builder, DType type, ArrayRef<Val> operands) {
+  auto holdsAll = [&](DType wide) {
+    return llvm::all_of(operands, [&](const Val &operand) {
+      if (!operand.is<Tensor>())
+        return Builder::holds(wide, operand);
+      return wide == type || (wide.bits() > type.bits() && (wide.isSigned() || type.isUnsigned()));
+    });
+  };
+  if (type.isInteger())
+    for (DType wide : std::initializer_list<DType>{type, DType::Int32, DType::Int64, DType::UInt64})
+      if (holdsAll(wide))
+        return wide;
+  if (!type.isFp8())
+    return type;
+  double largest = *builder.folded(builder.constant(HUGE_VAL, type)).toDouble();
+  auto saturates = [&](const Val &each) { return std::abs(each.toDouble().value_or(0)) > largest; };
+  return llvm::any_of(operands, saturates) ? DType::Fp32 : type;
+}
+
+FailureOr<llvm::SmallVector<Tensor, 3>> Builder::promote(StringRef what, ArrayRef<Val> operands,
+                                                         Purpose purpose) {
+  auto refuse = [&] {
+    Complaint complaint = error() << "cannot apply '" << what << "' to " << operands.front();
+    for (const Val &operand : operands.drop_front())
+      complaint << " and " << operand;
+    return complaint;
+  };
+  llvm::SmallVector<OperandType, 3> types;
+  for (const Val &operand : operands) {
     std::optional<DType> own =
-        operand->is<Tensor>() ? operand->as<Tensor>()->dtype : typeOfLiteral(*operand);
-    if (!own && operand->is<Integer>())
-      return refuse() << note << operand->str() << " does not fit in 64 bits";
+        operand.is<Tensor>() ? operand.as<Tensor>()->dtype : typeOfLiteral(operand);
+    if (!own && operand.is<Integer>())
+      return refuse() << note << operand.str() << " does not fit in 64 bits";
     if (!own || own->isPointer())
       return refuse();
-    type = {*own, operand->isNumber()};
+    types.push_back({*own, operand.isNumber()});
   }
-  std::optional<DType> common = commonType(types[0], types[1], isDivision);
-  if (!common)
-    return refuse() << note
-                    << (types[0].type.isInteger() && types[1].type.isInteger()
-                            ? "one is signed and the other is not; cast one with '.to'"
-                            : "they have no common type; cast one with '.to'");
+  // The literals come last, to meet the type that the others have agreed on.
+  std::ranges::partition(types, [](OperandType each) { return !each.isLiteral; });
+  OperandType common = types.front();
+  for (OperandType next : llvm::drop_begin(types)) {
+    std::optional<DType> type = commonType(common, next, purpose == Purpose::Division);
+    if (!type)
+      return refuse() << note
+                      << (common.type.isInteger() && next.type.isInteger()
+                              ? "one is signed and the other is not; cast one with '.to'"
+                              : "they have no common type; cast one with '.to'");
+    common.type = *type;
+  }
+  DType type =
+      purpose == Purpose::Ordering ? widenForLiterals(*this, common.type, operands) : common.type;
 
-  std::array<Tensor, 2> result;
-  for (auto [operand, tensor] : llvm::zip_equal(operands, result)) {
-    if (operand->isNumber() && !holds(*common, *operand))
-      return refuse() << note << operand->str() << " is outside the range of " << *common
+  llvm::SmallVector<Tensor, 3> result;
+  for (const Val &operand : operands) {
+    if (operand.isNumber() && !holds(type, operand))
+      return refuse() << note << operand.str() << " is outside the range of " << type
                       << "; cast the other operand with '.to'";
-    tensor = operand->isNumber() ? constant(*operand, *common)
-                                 : TRY(cast(*operand->as<Tensor>(), *common));
+    result.push_back(operand.isNumber() ? constant(operand, type)
+                                        : TRY(cast(*operand.as<Tensor>(), type)));
   }
   TRY(broadcast(result));
   return result;
@@ -217,27 +249,21 @@ FailureOr<Tensor> Builder::binary(Operator op, const Val &left, const Val &right
   auto isPointer = [](const Val &value) {
     return value.is<Tensor>() && value.as<Tensor>()->dtype.isPointer();
   };
-  if (op == Pow)
-    return refuse() << note << "multiply, or use tl.exp2 or tl.extra.libdevice.pow";
-  if (op == MatMul)
-    return refuse() << note << "use tl.dot";
-  if (op >= Is)
+  if (op == Pow || op == MatMul || op >= Is)
     return refuse();
   if ((op == Add || op == Sub) && isPointer(left))
     return offsetPointer(op, *left.as<Tensor>(), right);
   if (op == Add && isPointer(right))
     return offsetPointer(op, *right.as<Tensor>(), left);
 
-  if (isComparison(op)) {
-    // Here a literal keeps its own type, so that a byte can be compared with 300.
-    auto typed = [&](const Val &value) -> FailureOr<Val> {
-      return value.isNumber() ? Val(TRY(toTensor(value))) : value;
-    };
-    Val x = TRY(typed(left));
-    auto [a, b] = TRY(promote(spelling(op), x, TRY(typed(right))));
+  bool divides = op == Div || op == FloorDiv || op == Mod;
+  auto both = TRY(promote(spelling(op), {left, right},
+                          isComparison(op) ? Purpose::Ordering
+                          : divides        ? Purpose::Division
+                                           : Purpose::Arithmetic));
+  auto [a, b] = std::pair(both[0], both[1]);
+  if (isComparison(op))
     return compare(op, a, b);
-  }
-  auto [a, b] = TRY(promote(spelling(op), left, right, op == Div || op == FloorDiv || op == Mod));
   if (a.dtype.isInteger()) {
     const Tensor *shifted = left.is<Tensor>() ? left.as<Tensor>() : &a;
     return integerBinary(op, a, b, shifted->dtype.isSigned());
@@ -272,13 +298,15 @@ FailureOr<Tensor> Builder::select(Tensor condition, const Val &ifTrue, const Val
   if (a && b && a->dtype == b->dtype)
     std::tie(operands[1], operands[2]) = std::pair(*a, *b);
   else
-    llvm::copy(TRY(promote("where", ifTrue, ifFalse)), &operands[1]);
+    llvm::copy(TRY(promote("where", {ifTrue, ifFalse})), &operands[1]);
   TRY(broadcast(operands));
   return emit<arith::SelectOp>(operands[1].dtype, operands[0].ir, operands[1].ir, operands[2].ir);
 }
 
-FailureOr<Tensor> Builder::extremum(Tensor x, Tensor y, bool isMaximum, bool propagatesNaN) {
-  auto [a, b] = TRY(promote(isMaximum ? "maximum" : "minimum", x, y));
+FailureOr<Tensor> Builder::extremum(const Val &x, const Val &y, bool isMaximum,
+                                    bool propagatesNaN) {
+  auto both = TRY(promote(isMaximum ? "maximum" : "minimum", {x, y}, Purpose::Ordering));
+  auto [a, b] = std::pair(both[0], both[1]);
   DType type = a.dtype;
   if (type.isFp8())
     return cast(TRY(extremum(TRY(cast(a, DType::Fp32)), TRY(cast(b, DType::Fp32)), isMaximum,

@@ -76,10 +76,13 @@ void Builder::adopt(mlir::Region &region, mlir::Block *block) {
 }
 
 void Builder::require(const Val &holds, const llvm::Twine &message) {
-  if (!folded(holds).isIdentical(true))
-    create<tile::AssertOp>(
-        (holds.is<bool>() ? constant(holds, DType::Int1) : *holds.as<Tensor>()).ir, message.str(),
-        /*always=*/true);
+  if (folded(holds).isIdentical(true))
+    return;
+  Tensor condition = *toTensor(holds);
+  for (auto [operand, deciding] : shortCircuits)
+    condition = *binary(Operator::BitOr, condition,
+                        *binary(Operator::Eq, *cast(operand, DType::Int1), deciding));
+  create<tile::AssertOp>(condition.ir, message.str(), /*always=*/true);
 }
 
 mlir::Type Builder::typeOf(DType element, ArrayRef<int64_t> shape) {
@@ -282,6 +285,14 @@ Tensor Builder::slice(Tensor value, ArrayRef<int64_t> starts, ArrayRef<int64_t> 
                                 starts[axis], steps[axis]);
   }
   return value;
+}
+
+Tensor Builder::flip(Tensor value, size_t axis) {
+  Shape starts(value.rank(), 0);
+  Shape steps(value.rank(), 1);
+  starts[axis] = value.shape()[axis] - 1;
+  steps[axis] = -1;
+  return slice(value, starts, steps, value.shape());
 }
 
 Tensor Builder::concat(Tensor first, Tensor second, size_t axis) {

@@ -60,6 +60,9 @@ public:
     adopt(region, block);
   }
 
+  /// The scalars before this point in an `and` or an `or`, each with the truth for which Python
+  /// would not get here. Nothing is required then: `i < n and x[i] > 0`.
+  llvm::SmallVector<std::pair<Tensor, bool>> shortCircuits;
   /// Stops the program, on a GPU too, unless the boolean `holds`.
   void require(const Val &holds, const llvm::Twine &message);
 
@@ -94,6 +97,7 @@ public:
   Tensor alongAxis(Tensor value, size_t axis, size_t rank);
   Tensor slice(Tensor value, ArrayRef<int64_t> starts, ArrayRef<int64_t> steps,
                ArrayRef<int64_t> sizes);
+  Tensor flip(Tensor value, size_t axis);
   Tensor concat(Tensor first, Tensor second, size_t axis);
   Tensor permute(Tensor value, ArrayRef<int64_t> order);
 
@@ -108,13 +112,18 @@ public:
 
   // Arithmetic. An operand is a Tensor or a number.
 
-  /// Gives two operands their common type and shape. `what` names the operation in errors.
-  FailureOr<std::array<Tensor, 2>> promote(StringRef what, const Val &a, const Val &b,
-                                           bool isDivision = false);
+  enum class Purpose : uint8_t {
+    Arithmetic,
+    Division,
+    Ordering, ///< A literal may lie outside the others' range, so that a byte compares with 300.
+  };
+  /// Gives the operands their common type and shape. `what` names the operation in errors.
+  FailureOr<llvm::SmallVector<Tensor, 3>> promote(StringRef what, ArrayRef<Val> operands,
+                                                  Purpose purpose = Purpose::Arithmetic);
   FailureOr<Tensor> binary(Operator op, const Val &left, const Val &right);
   FailureOr<Tensor> unary(Operator op, Tensor value);
   FailureOr<Tensor> select(Tensor condition, const Val &ifTrue, const Val &ifFalse);
-  FailureOr<Tensor> extremum(Tensor a, Tensor b, bool isMaximum, bool propagatesNaN);
+  FailureOr<Tensor> extremum(const Val &x, const Val &y, bool isMaximum, bool propagatesNaN);
 
 private:
   mlir::Value foldIfConstant(mlir::Operation *op);

@@ -102,10 +102,10 @@ std::optional<DType> commonType(OperandType a, OperandType b, bool isDivision) {
       return unlessDividing(type);
   if (a.type == b.type)
     return unlessDividing(a.type);
-  if (either(DType::Bf16))
+  if (either(DType::Bf16) || (isDivision && (a.type.isFloat() || b.type.isFloat())))
     return DType::Fp32;
   if (a.type.isFp8() && b.type.isFp8())
-    return unlessDividing(DType::Fp16);
+    return DType::Fp16;
   if (!a.type.isInteger() || !b.type.isInteger() ||
       (isDivision && a.type.isSigned() != b.type.isSigned()))
     return std::nullopt;

@@ -8,6 +8,7 @@ std::string preludeText() {
   // clang-format off
   static constexpr unsigned char text[] = {
 #embed <basics.py> suffix(,)
+#embed <operators.py> suffix(,)
 #embed <random.py> suffix(,)
 #embed <reductions.py> suffix(,)
 #embed <scaled_dot.py> suffix(,)

@@ -2,6 +2,7 @@
 
 #include "frontend/Frontend.h"
 
+#include "frontend/Neighbours.h"
 #include "frontend/evaluate/Evaluator.h"
 #include "frontend/syntax/Parser.h"
 #include "ir/Dialect.h"
@@ -100,6 +101,8 @@ private:
         !StringRef(argument.elements[0].type).starts_with("*"))
       return builder.error() << "the descriptor '" << name
                              << "' needs a pointer, and an extent and a stride for each axis";
+    if (argument.roundsToTF32 && argument.elements[0].type != "*fp32")
+      return builder.error() << "the descriptor '" << name << "' can round only float32 to tf32";
     std::vector<Val> items{TRY(declareRunTime(argument.elements[0], name))};
     for (auto [part, field] : llvm::enumerate(std::array{".shape[", ".strides["})) {
       std::vector<Val> values;
@@ -108,7 +111,8 @@ private:
                                             name + field + std::to_string(axis) + "]")));
       items.push_back(Val::tuple(std::move(values)));
     }
-    llvm::append_values(items, Val::tupleOf(argument.blockShape), Val(argument.padsWithNaN));
+    llvm::append_values(items, Val::tupleOf(argument.blockShape), Val(argument.padsWithNaN),
+                        Val(argument.roundsToTF32));
     return Val(Record{Record::Kind::Descriptor, std::move(items)});
   }
 
@@ -136,13 +140,14 @@ private:
   llvm::SmallVector<Tensor> ones;
 };
 
-ModuleResult compileFunction(mlir::MLIRContext &context, Host *host, const Val &kernel,
-                             ArrayRef<KernelArgument> arguments, const KernelOptions &options) {
+ModuleResult compileFunction(mlir::MLIRContext &context, Host *host, const Neighbours *neighbours,
+                             const Val &kernel, ArrayRef<KernelArgument> arguments,
+                             const KernelOptions &options) {
   if (StringRef fault = Library::get().fault(); !fault.empty())
     return llvm::createStringError(fault);
   mlir::OwningOpRef<mlir::ModuleOp> module;
   {
-    Evaluator evaluator(context, host, options);
+    Evaluator evaluator(context, host, neighbours, options);
     auto built = KernelBuilder(evaluator).build(kernel, arguments);
     const Diagnostic &diagnostic = evaluator.builder.diagnostic;
     if (failed(built))
@@ -159,18 +164,21 @@ ModuleResult compileFunction(mlir::MLIRContext &context, Host *host, const Val &
 ModuleResult compileToTileIR(mlir::MLIRContext &context, Host &host, HostHandle kernel,
                              llvm::ArrayRef<KernelArgument> arguments,
                              const KernelOptions &options) {
-  return compileFunction(context, &host, HostObject{kernel, /*isFunction=*/true}, arguments,
-                         options);
+  return compileFunction(context, &host, nullptr, HostObject{kernel, /*isFunction=*/true},
+                         arguments, options);
 }
 
 struct KernelFile::Contents : SyntaxTree {
   using SyntaxTree::SyntaxTree;
 
+  std::unique_ptr<Neighbours> neighbours;
+
   /// The @jit functions that no later statement replaces, in order.
   std::vector<const FunctionDef *> kernels() const {
     std::vector<const FunctionDef *> found;
     for (const FunctionDef &function : functions)
-      if (function.hasDecorator("jit") && bindings.at(function.name).back().function == &function)
+      if (function.hasDecorator("jit") && bindings.contains(function.name) &&
+          bindings.at(function.name).back().function == &function)
         found.push_back(&function);
     return found;
   }
@@ -197,7 +205,15 @@ llvm::Expected<std::unique_ptr<KernelFile>> KernelFile::parse(llvm::StringRef te
   Diagnostic diagnostic;
   if (failed(Parser::parseFile(*contents, diagnostic)))
     return diagnostic.toError();
+  contents->neighbours = std::make_unique<Neighbours>(*contents);
   return std::unique_ptr<KernelFile>(new KernelFile(std::move(contents)));
+}
+
+std::string KernelFile::line(llvm::StringRef path, unsigned number) const {
+  for (const SyntaxTree *file : contents->neighbours->files())
+    if (file->source.path() == path)
+      return file->source.line(number).rtrim().str();
+  return "";
 }
 
 std::vector<std::string> KernelFile::kernels() const {
@@ -223,8 +239,8 @@ ModuleResult KernelFile::compile(mlir::MLIRContext &context, llvm::StringRef ker
   llvm::Expected<const FunctionDef *> function = contents->find(kernel);
   if (!function)
     return function.takeError();
-  return compileFunction(context, nullptr, FileFunction{contents.get(), *function}, arguments,
-                         options);
+  return compileFunction(context, nullptr, contents->neighbours.get(),
+                         FileFunction{contents.get(), *function}, arguments, options);
 }
 
 ModuleResult KernelFile::compile(mlir::MLIRContext &context, llvm::StringRef kernel,

@@ -65,6 +65,7 @@ struct KernelArgument {
   std::vector<std::string> fields;
   std::vector<int64_t> blockShape; ///< Of a descriptor.
   bool padsWithNaN = false;        ///< Of a descriptor: what is read outside its extents.
+  bool roundsToTF32 = false;       ///< Of a descriptor: what it loads is rounded.
 };
 
 /// Compiles the host's function `kernel`, given one argument for each of its parameters. Threads
@@ -80,13 +81,17 @@ compileToTileIR(mlir::MLIRContext &context, Host &host, HostHandle kernel,
 llvm::Expected<std::vector<KernelArgument>> parseSignature(llvm::StringRef signature,
                                                            bool pointersMayOverlap = false);
 
-/// A Python file that is read and never run. It understands imports of `despina`, `triton` and
-/// `math`, top-level constants, and @jit functions; other statements are skipped.
+/// A Python file that is read and never run. It understands imports of `despina`, `triton`,
+/// `math` and the files beside `path`, top-level constants, and @jit functions; other statements
+/// are skipped.
 class KernelFile {
 public:
   static llvm::Expected<std::unique_ptr<KernelFile>> parse(llvm::StringRef text,
                                                            llvm::StringRef path);
   ~KernelFile();
+
+  /// A line of this file or of one that it imports, or nothing.
+  std::string line(llvm::StringRef path, unsigned number) const;
 
   /// The names of its @jit functions, in order.
   std::vector<std::string> kernels() const;

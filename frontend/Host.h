@@ -14,6 +14,7 @@
 //   a tuple or list                                      Tuple; a named tuple fills in `fields`
 //   a named tuple's class                                TupleClass
 //   a @jit function                                      Function
+//   an @aggregate class, or an instance of one           AggregateClass, Aggregate
 //   the module `math`, `builtins`, `despina.language`
 //   or one below it; a function or class of those        Builtin: `__name__` for a module, else
 //                                                        `__module__` + "." + `__name__`
@@ -56,7 +57,11 @@ struct HostValue {
     Builtin,    ///< `text` is a dotted path, such as "despina.language.math.exp".
     Function,   ///< A @jit function: `handle`, and its name in `text`.
     Object,     ///< `handle`, and in `text` a few words for messages. It may have attributes and
-                ///< be callable at compile time.
+                ///< be callable at compile time. Its attribute `__despina_inline__`, if any, is a
+                ///< Function that takes the calls with run-time arguments.
+    Aggregate,  ///< `handle`. Its class and its fields are its attributes.
+    AggregateClass, ///< `handle`, and its name in `text`. python/despina/language/_aggregates.py
+                    ///< lists its attributes.
   };
 
   Kind kind = Kind::None;
@@ -100,6 +105,8 @@ struct FunctionSource {
   /// The value of each default, in order, if the host knows them. Otherwise their text is evaluated
   /// when they are needed.
   std::optional<std::vector<HostValue>> defaults;
+  /// It has no @jit, so its variables stay constants and its loops unroll.
+  bool followsPython = false;
 };
 
 /// An error from any method is reported at the place in the source that asked.

@@ -9,6 +9,8 @@
 namespace despina::frontend::limits {
 
 inline constexpr size_t sourceBytes = size_t{4} << 20;
+/// The files that one kernel file imports, directly or not.
+inline constexpr size_t importedFiles = 1024;
 /// Brackets, prefix operators and indented blocks inside each other, in one function's text.
 inline constexpr unsigned syntaxDepth = 200;
 inline constexpr unsigned callDepth = 128;

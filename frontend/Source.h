@@ -54,6 +54,10 @@ public:
   Position position(uint32_t offset) const;
   /// The line that holds `offset`, without its end.
   StringRef lineAt(uint32_t offset) const;
+  /// By its number; empty if there is none.
+  StringRef line(unsigned number) const {
+    return number - firstLine < lineStarts.size() ? lineAt(lineStarts[number - firstLine]) : "";
+  }
 
 private:
   size_t lineIndex(uint32_t offset) const;

@@ -19,6 +19,9 @@ ArrayRef<int64_t> Tensor::shape() const {
 
 int64_t Tensor::size() const { return mlir::ShapedType::getNumElements(shape()); }
 
+ArrayRef<Val> Record::keys() const { return items[0].asTuple()->items; }
+ArrayRef<Val> Record::values() const { return items[1].asTuple()->items; }
+
 Val::Val(Record value) {
   value.weight = 1;
   value.depth = 1;
@@ -40,6 +43,15 @@ Val Val::tupleOf(ArrayRef<int64_t> integers) {
   std::vector<Val> items;
   llvm::append_range(items, llvm::map_range(integers, integer));
   return tuple(std::move(items));
+}
+
+bool Val::isAggregateClass() const {
+  return (is<HostObject>() && as<HostObject>()->isAggregateClass) ||
+         (is<FileFunction>() && as<FileFunction>()->definition->hasDecorator("aggregate"));
+}
+
+bool Val::isMutable() const {
+  return asRecord(Record::Kind::Dict) || (asTuple() && asTuple()->isList());
 }
 
 const std::string *Val::asString() const { return is<String>() ? as<String>()->get() : nullptr; }
@@ -180,6 +192,12 @@ std::string Val::str() const {
     bool needsComma = tuple->items.size() == 1 && tuple->fields.empty();
     return text + (tuple->isList() ? "]" : needsComma ? ",)" : ")");
   }
+  if (const Record *dict = asRecord(Record::Kind::Dict)) {
+    llvm::SmallVector<std::string> entries;
+    for (auto [key, value] : llvm::zip_equal(dict->keys(), dict->values()))
+      entries.push_back(key.repr() + ": " + value.repr());
+    return "{" + llvm::join(entries, ", ") + "}";
+  }
   if (const Record *pieces = asRecord(Record::Kind::Text)) {
     std::string text;
     for (auto [index, item] : llvm::enumerate(pieces->items))
@@ -221,6 +239,12 @@ static llvm::raw_ostream &describeRecord(llvm::raw_ostream &os, const Record &re
     return os << ')';
   case Record::Kind::TupleClass:
     return os << "the class '" << record.name << "'";
+  case Record::Kind::Aggregate:
+    return os << "an aggregate of the class '" << record.name << "'";
+  case Record::Kind::Dict:
+    return os << "a dictionary";
+  case Record::Kind::TypeOf:
+    return os << "a " << record.name;
   case Record::Kind::Slice:
     return os << "a slice";
   case Record::Kind::Range:
@@ -267,9 +291,15 @@ llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Val &value) {
   if (const auto *builtin = value.as<const Builtin *>())
     return os << "the function '" << (*builtin)->name() << "'";
   if (const auto *function = value.as<FileFunction>())
-    return os << "the function '" << function->definition->name << "'";
+    return os << (value.isAggregateClass() ? "the class '" : "the function '")
+              << function->definition->name << "'";
+  if (const auto *module = value.as<FileModule>())
+    return os << "the module '" << module->stem.rsplit('/').second << "'";
   if (const auto *object = value.as<HostObject>())
-    return os << (object->isFunction ? "the function '" : "the object '") << object->name << "'";
+    return os << (object->isFunction         ? "the function '"
+                  : object->isAggregateClass ? "the class '"
+                                             : "the object '")
+              << object->name << "'";
   return os << (value.is<Ellipsis>() ? "'...'" : "a value of no one type");
 }
 

@@ -47,18 +47,25 @@ struct Namespace {
   bool operator==(const Namespace &) const = default;
 };
 
-/// A function of the prelude or of a kernel file.
+/// A function of the prelude, or a function or an aggregate class of a kernel file.
 struct FileFunction {
   const SyntaxTree *file;
   const FunctionDef *definition;
   bool operator==(const FileFunction &) const = default;
 };
 
-/// A Function or an Object of the host.
+/// A file or a folder that a kernel file imports, by its path without ".py".
+struct FileModule {
+  StringRef stem;
+  bool operator==(const FileModule &) const = default;
+};
+
+/// A Function, an AggregateClass or an Object of the host.
 struct HostObject {
   HostHandle handle;
   bool isFunction;
   StringRef name;
+  bool isAggregateClass = false;
   bool operator==(const HostObject &other) const { return handle == other.handle; }
 };
 
@@ -76,14 +83,17 @@ struct Ellipsis {
 /// Any value that is made of others. Branches and loops take all of them apart in the same way.
 struct Record {
   enum class Kind : uint8_t {
-    Tuple,        ///< Also lists. A named tuple has `fields`.
-    TupleClass,   ///< `items` are the defaults of the last few `fields`.
-    Slice,        ///< start, stop, step
-    Range,        ///< start, stop, step, num_stages, loop_unroll_factor
-    StaticRange,  ///< start, stop, step
-    Method,       ///< function, receiver
-    Text,         ///< A string, then for each run-time field: its Tensor, its format, a string.
-    Perhaps,      ///< A value, and whether the source gave it. `name` is the fault if it did not.
+    Tuple,       ///< Also lists. A named tuple has `fields`.
+    TupleClass,  ///< `items` are the defaults of the last few `fields`.
+    Aggregate,   ///< Its class, as the field `__class__`, and then its own `fields`.
+    Dict,        ///< A tuple of keys, which are constants, and a tuple of values.
+    TypeOf,      ///< A constant's type holds it, and a tuple's its items' types. `name` says which.
+    Slice,       ///< start, stop, step
+    Range,       ///< start, stop, step, num_stages, loop_unroll_factor
+    StaticRange, ///< start, stop, step
+    Method,      ///< function, receiver
+    Text,        ///< A string, then for each run-time field: its Tensor, its format, a string.
+    Perhaps,     ///< A value, and whether the source gave it. `name` is the fault if it did not.
     BlockPointer, ///< base, shape, strides, block_shape, offsets
     Descriptor,   ///< base, shape, strides, block_shape, whether it pads with NaN
   };
@@ -98,6 +108,9 @@ struct Record {
   /// The `name` of a Tuple that was written as a list.
   static constexpr StringRef list = "list";
   bool isList() const { return name == list && fields.empty(); }
+  /// Of a Dict.
+  ArrayRef<Val> keys() const;
+  ArrayRef<Val> values() const;
 };
 
 class Val {
@@ -111,6 +124,7 @@ public:
   Val(Namespace value) : data(value) {}
   Val(const Builtin &value) : data(&value) {}
   Val(FileFunction value) : data(value) {}
+  Val(FileModule value) : data(value) {}
   Val(HostObject value) : data(value) {}
   Val(Unusable value) : data(std::move(value)) {}
   Val(Ellipsis value) : data(value) {}
@@ -131,6 +145,9 @@ public:
   }
   bool isNone() const { return is<std::monostate>(); }
   bool isNumber() const { return is<bool>() || is<Integer>() || is<double>(); }
+  bool isAggregateClass() const;
+  /// Whether it is a list or a dictionary, which Python could change.
+  bool isMutable() const;
   const std::string *asString() const;
   const Record *asRecord() const;
   const Record *asRecord(Record::Kind kind) const;
@@ -170,7 +187,7 @@ private:
   bool matches(const Val &other, bool onlyInForm) const;
 
   std::variant<std::monostate, bool, Integer, double, String, Tensor, TypeVal, RecordPointer,
-               Namespace, const Builtin *, FileFunction, HostObject, Unusable, Ellipsis>
+               Namespace, const Builtin *, FileFunction, FileModule, HostObject, Unusable, Ellipsis>
       data;
 };
 

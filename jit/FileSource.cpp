@@ -12,12 +12,7 @@ Expected<SourceFile> SourceFile::parse(std::string text, std::string path) {
 }
 
 std::string FileSource::line(StringRef path, unsigned number) {
-  if (path != file.path)
-    return "";
-  StringRef rest = file.text;
-  for (unsigned skipped = 1; skipped < number && !rest.empty(); ++skipped)
-    rest = rest.split('\n').second;
-  return rest.split('\n').first.rtrim().str();
+  return file.parsed->line(path, number);
 }
 
 } // namespace despina

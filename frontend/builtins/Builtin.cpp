@@ -85,6 +85,11 @@ FailureOr<StringRef> Argument::string() const {
 }
 
 FailureOr<DType> Argument::type() const {
+  // Whether a number is a constant may depend on the caller, so its type serves either way.
+  if (const Record *constant = value.asRecord(Record::Kind::TypeOf);
+      constant && constant->name == "constexpr_type")
+    if (std::optional<DType> type = Builder::typeOfLiteral(constant->items.front()))
+      return *type;
   if (!value.is<TypeVal>())
     return mustBe("a type, such as tl.float32");
   DType type = value.as<TypeVal>()->element;

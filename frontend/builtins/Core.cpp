@@ -159,6 +159,7 @@ constexpr Builtin rows[] = {
     {"tensor.to(self, dtype, fp_downcast_rounding=None, bitcast=False)", cast},
     {"tl.to_tensor(x)", [](Call &call) -> FailureOr<Val> { return Val(TRY(call[0].tensor())); }},
     {"tl.constexpr(value)", identity},
+    {"tl._unwrap_if_constexpr(o)", identity},
     {"tl.condition(arg1, disable_licm=False)", identity},
 
     {"tl.add(x, y, sanitize_overflow=True)", arithmetic<Operator::Add>},
@@ -190,6 +191,7 @@ constexpr Builtin rows[] = {
     {"target.is_hip()", always<false>},
     {"target.is_hip_cdna3()", always<false>},
     {"target.is_hip_cdna4()", always<false>},
+    {"target.is_hip_gfx1250()", always<false>},
 };
 
 } // namespace

@@ -106,12 +106,18 @@ FailureOr<Val> deviceAssert(Call &call) {
   return Val();
 }
 
+FailureOr<Val> require(Call &call) {
+  call.builder.require(call["cond"].value, TRY(call["msg"].string()));
+  return Val();
+}
+
 constexpr Builtin rows[] = {
     {"tl.static_print(*values, sep=' ', end='\\n', file=None, flush=False)", staticPrint},
     {"tl.static_assert(cond, msg='')", staticAssert},
     {"tl.device_print(prefix, *args, hex=False)", devicePrint},
     {"py.print(prefix, *args, hex=False)", devicePrint},
     {"tl.device_assert(cond, msg='', mask=None)", deviceAssert},
+    {"tl._require(cond, msg)", require},
 };
 
 } // namespace

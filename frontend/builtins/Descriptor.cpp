@@ -121,7 +121,7 @@ FailureOr<Val> makeDescriptor(Call &call) {
   Record record = TRY(makeBlock(call, Record::Kind::Descriptor));
   bool padsWithNaN = TRY(call["padding_option"].choice(false, {{"zero", false}, {"nan", true}}));
   TRY(paddingValue(call.builder, record.items[0].as<Tensor>()->dtype.pointee(), padsWithNaN));
-  record.items.emplace_back(padsWithNaN);
+  llvm::append_values(record.items, Val(padsWithNaN), /*roundsToTF32=*/Val(false));
   return Val(std::move(record));
 }
 
@@ -155,7 +155,10 @@ FailureOr<Val> loadDescriptor(Call &call) {
   Access access = TRY(accessDescriptor(call, block));
   std::optional<Tensor> padding =
       TRY(paddingValue(call.builder, block.base.dtype.pointee(), isTruthy(block.last)));
-  return Val(TRY(emitLoad(call.builder, access, padding)));
+  Tensor loaded = TRY(emitLoad(call.builder, access, padding));
+  if (isTruthy(call.arguments[0].value.asRecord()->items[5]))
+    loaded = call.builder.emit<tile::RoundToTF32Op>(loaded.dtype, loaded.ir);
+  return Val(loaded);
 }
 
 FailureOr<Val> writeDescriptor(Call &call) {

@@ -61,7 +61,10 @@ FailureOr<Val> dot(Call &call) {
   DType sum = TRY(sumType(call, a.dtype, b.dtype));
   tile::Precision precision = TRY(precisionOf(call));
 
-  DType asked = TRY(call["out_dtype"].type());
+  const auto *accumulator = call.arguments[2].value.as<Tensor>();
+  DType asked = !call["out_dtype"].isNone()                        ? TRY(call["out_dtype"].type())
+                : accumulator && accumulator->dtype == DType::Fp16 ? DType::Fp16
+                                                                   : DType::Fp32;
   if (asked == DType::Bf16 || (sum.isFloat() && !asked.isFloat()))
     return call["out_dtype"].mustBe("float32 or float16") << note << "cast the result with '.to'";
   bool mayBeHalf = a.dtype == DType::Fp16 || a.dtype.isFp8();
@@ -107,7 +110,7 @@ FailureOr<Val> dot(Call &call) {
 
 constexpr Builtin rows[] = {
     {"tl.dot(input, other, acc=None, input_precision=None, allow_tf32=None, "
-     "max_num_imprecise_acc=None, out_dtype=tl.float32)",
+     "max_num_imprecise_acc=None, out_dtype=None)",
      dot},
 };
 

@@ -114,6 +114,14 @@ FailureOr<Val> emitCall(Call &call, const Overload &overload) {
 /// Takes the overload whose types are the arguments' own, or failing that, the first whose types
 /// the literals among them can take.
 FailureOr<Val> callLibdevice(Call &call) {
+  // 16-bit floats widen, unless their format is what the function is about.
+  StringRef name = call.row.name();
+  for (Passed &argument : call.arguments)
+    if (const auto *tensor = argument.value.as<Tensor>();
+        tensor && tensor->dtype.isFloat() && tensor->dtype.bits() == 16 && name != "nextafter" &&
+        !name.contains("_as_"))
+      argument.value = TRY(call.builder.cast(*tensor, DType::Fp32));
+
   llvm::SmallVector<StringRef> overloads;
   call.row.detail.split(overloads, ' ');
   for (bool isExact : {true, false}) {
@@ -128,7 +136,7 @@ FailureOr<Val> callLibdevice(Call &call) {
         return emitCall(call, Overload(text));
   }
 
-  Complaint complaint = call.error() << "'" << call.row.name() << "' cannot take ";
+  Complaint complaint = call.error() << "'" << name << "' cannot take ";
   for (auto [index, argument] : llvm::enumerate(call.arguments))
     complaint << (index > 0 ? " and " : "") << argument.value;
   complaint << note << "it takes";

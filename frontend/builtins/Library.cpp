@@ -71,6 +71,8 @@ void Library::addConstants() {
                                                               {"path.builtins", "py"},
                                                               {"path.math", "math"}})
     add(name, Namespace{space});
+  add("py.NotImplemented", Namespace{"NotImplemented"});
+  add("tl.unwrap", values.lookup("tl._unwrap_if_constexpr"));
   add("root.cdiv", values.lookup("tl._cdiv"));
   add("root.next_power_of_2", values.lookup("tl._next_power_of_2"));
 

@@ -6,7 +6,7 @@
 //   extra      tl.extra                    target     tl.target_info
 //   py         Python's builtins           math       Python's math
 //
-// The namespaces tensor, dtype, str, number and descriptor hold the methods of such values.
+// The namespaces tensor, dtype, str, dict, number and descriptor hold the methods of such values.
 
 #pragma once
 

@@ -10,16 +10,17 @@ namespace {
 namespace arith = mlir::arith;
 namespace math = mlir::math;
 
-FailureOr<Tensor> wideFloat(const Argument &argument) {
+FailureOr<Tensor> wideFloat(Builder &builder, const Argument &argument) {
   Tensor value = TRY(argument.tensor());
-  if (value.dtype != DType::Fp32 && value.dtype != DType::Fp64)
-    return argument.mustBe("float32 or float64") << note << "cast it with '.to(tl.float32)'";
-  return value;
+  if (!value.dtype.isFloat() || value.dtype.isFp8())
+    return argument.mustBe("a float of 16 bits or more")
+           << note << "cast it with '.to(tl.float32)'";
+  return builder.cast(value, value.dtype.bits() == 16 ? DType::Fp32 : value.dtype);
 }
 
 template <typename Op>
 FailureOr<Val> unary(Call &call) {
-  Tensor x = TRY(wideFloat(call[0]));
+  Tensor x = TRY(wideFloat(call.builder, call[0]));
   return Val(Tensor{call.builder.create<Op>(x.ir), x.dtype});
 }
 
@@ -28,7 +29,7 @@ FailureOr<Val> rounded(Call &call) {
   std::vector<Val> operands;
   for (size_t index = 0; index < call.arguments.size(); ++index)
     operands.emplace_back(call[index].value.isNumber() ? call[index].value
-                                                       : TRY(wideFloat(call[index])));
+                                                       : TRY(wideFloat(call.builder, call[index])));
   return call.evaluator.callWith(*call.evaluator.library.find("libdevice", call.row.name()),
                                  operands);
 }
@@ -48,50 +49,82 @@ FailureOr<Val> abs(Call &call) {
   return Val(x.dtype.isSigned() ? builder.emit<math::AbsIOp>(x.dtype, x.ir) : x);
 }
 
+/// The first `count` arguments, in one type.
+FailureOr<llvm::SmallVector<Tensor, 3>>
+operandsOf(Call &call, size_t count, Builder::Purpose purpose = Builder::Purpose::Arithmetic) {
+  llvm::SmallVector<Val, 3> values;
+  for (size_t index = 0; index < count; ++index) {
+    TRY(call[index].tensor());
+    values.push_back(call[index].value);
+  }
+  return call.builder.promote(call.row.name(), values, purpose);
+}
+
 FailureOr<Val> fdiv(Call &call) {
-  for (size_t index : {0, 1})
-    if (!TRY(call[index].tensor()).dtype.isFloat())
-      return call[index].mustBe("a float");
-  auto [x, y] = TRY(call.builder.promote("fdiv", call[0].value, call[1].value));
-  Val quotient =
-      TRY(call["ieee_rounding"].flag()) && x.dtype == DType::Fp32
-          ? TRY(call.evaluator.callWith(*call.evaluator.library.find("tl", "div_rn"), {x, y}))
-          : TRY(call.builder.binary(Operator::Div, x, y));
-  return Val(TRY(call.builder.cast(*quotient.as<Tensor>(), x.dtype)));
+  auto x = TRY(operandsOf(call, 2, Builder::Purpose::Division));
+  if (!x[0].dtype.isFloat())
+    return call[0].mustBe("a float");
+  bool isExact = TRY(call["ieee_rounding"].flag());
+  bool isRough = TRY(call["approx"].flag());
+  if (isRough && (isExact || x[0].dtype != DType::Fp32))
+    return call["approx"].error() << "'approx' takes float32, and excludes 'ieee_rounding'";
+  if (!isExact && !isRough)
+    return Val(TRY(call.builder.binary(Operator::Div, x[0], x[1])));
+  return call.evaluator.callWith(
+      *call.evaluator.library.find("libdevice", isExact ? "div_rn" : "fast_dividef"), {x[0], x[1]});
 }
 
 FailureOr<Val> fma(Call &call) {
-  Builder &builder = call.builder;
-  std::array<Tensor, 3> operands;
-  for (auto [index, operand] : llvm::enumerate(operands))
-    operand = TRY(call[index].tensor());
-  for (auto [i, j] : {std::pair(0, 1), std::pair(2, 0), std::pair(2, 1)})
-    std::tie(operands[i], operands[j]) =
-        std::tuple_cat(TRY(builder.promote("fma", operands[i], operands[j])));
-  auto [x, y, z] = operands;
-  if (!x.dtype.isFloat() || x.dtype.isFp8())
-    return call.error() << "'fma' takes floats of 16 bits or more, not " << x.dtype;
-  return Val(Tensor{builder.create<math::FmaOp>(x.ir, y.ir, z.ir), x.dtype});
+  auto x = TRY(operandsOf(call, 3));
+  DType type = x[0].dtype;
+  if (!type.isFloat() || type.isFp8())
+    return call.error() << "'fma' takes floats of 16 bits or more, not " << type;
+  return Val(Tensor{call.builder.create<math::FmaOp>(x[0].ir, x[1].ir, x[2].ir), type});
 }
 
 FailureOr<Val> umulhi(Call &call) {
-  Tensor a = TRY(call[0].tensor());
-  auto [x, y] = TRY(call.builder.promote("umulhi", a, TRY(call[1].tensor())));
-  if (!x.dtype.isInteger() || x.dtype.bits() < 32)
-    return call.error() << "'umulhi' takes 32-bit and 64-bit integers, not " << x.dtype;
-  return Val(Tensor{call.builder.create<arith::MulUIExtendedOp>(x.ir, y.ir).getHigh(), x.dtype});
+  // As in arithmetic a literal takes the other's type, but here only its bits matter.
+  for (auto [own, other] : {std::pair(0, 1), std::pair(1, 0)})
+    if (const auto *tensor = call.arguments[other].value.as<Tensor>();
+        tensor && call[own].value.isNumber() && !Builder::holds(tensor->dtype, call[own].value))
+      call.arguments[own].value = TRY(call[own].tensor());
+  auto x = TRY(operandsOf(call, 2));
+  DType type = x[0].dtype;
+  if (!type.isInteger() || type.bits() < 32)
+    return call.error() << "'umulhi' takes 32-bit and 64-bit integers, not " << type;
+  return Val(Tensor{call.builder.create<arith::MulUIExtendedOp>(x[0].ir, x[1].ir).getHigh(), type});
 }
 
 template <bool isMaximum>
 FailureOr<Val> extremum(Call &call) {
-  std::array<Tensor, 2> operands;
-  for (auto [index, operand] : llvm::enumerate(operands)) {
-    operand = TRY(call[index].tensor());
-    if (operand.dtype == DType::Bf16)
-      operand = TRY(call.builder.cast(operand, DType::Fp32));
-  }
-  return Val(TRY(call.builder.extremum(operands[0], operands[1], isMaximum,
-                                       TRY(call["propagate_nan"].flag()))));
+  auto x = TRY(operandsOf(call, 2, Builder::Purpose::Ordering));
+  return Val(TRY(call.builder.extremum(x[0], x[1], isMaximum, TRY(call["propagate_nan"].flag()))));
+}
+
+FailureOr<Val> clamp(Call &call) {
+  auto x = TRY(operandsOf(call, 3, Builder::Purpose::Ordering));
+  bool propagatesNaN = TRY(call["propagate_nan"].flag());
+  Tensor raised = TRY(call.builder.extremum(x[0], x[1], /*isMaximum=*/true, propagatesNaN));
+  return Val(TRY(call.builder.extremum(raised, x[2], /*isMaximum=*/false, propagatesNaN)));
+}
+
+/// A function of libdevice by its own name. Linking it checks the types.
+FailureOr<Val> callSymbol(Call &call) {
+  Builder &builder = call.builder;
+  StringRef symbol = TRY(call["symbol"].string());
+  if (!symbol.starts_with("__nv_"))
+    return call.error() << "'" << symbol << "' is not a function of libdevice" << note
+                        << "no other library can be linked; for PTX, use tl.inline_asm_elementwise";
+  llvm::SmallVector<Tensor> operands;
+  for (const Argument &argument : call["args"].items())
+    operands.push_back(TRY(argument.tensor()));
+  if (operands.empty())
+    return call["args"].mustBe("at least one value");
+  TRY(builder.broadcast(operands));
+  DType type = TRY(call["dtype"].type());
+  return Val(builder.emit<tile::ExternOp>(
+      type, builder.typeOf(type, operands.front().shape()), symbol,
+      llvm::map_to_vector(operands, [](Tensor operand) { return operand.ir; })));
 }
 
 /// Code generation checks the constraints against the operands.
@@ -154,12 +187,14 @@ constexpr Builtin rows[] = {
     {"tl.sqrt_rn(x)", rounded, method},
     {"tl.div_rn(x, y)", rounded},
     {"tl.abs(x)", abs, method},
-    {"tl.fdiv(x, y, ieee_rounding=False)", fdiv},
+    {"tl.fdiv(x, y, ieee_rounding=False, approx=False)", fdiv},
     {"tl.fma(x, y, z)", fma},
     {"tl.umulhi(x, y)", umulhi},
     {"tl.maximum(x, y, propagate_nan=tl.PropagateNan.NONE)", extremum<true>},
     {"tl.minimum(x, y, propagate_nan=tl.PropagateNan.NONE)", extremum<false>},
+    {"tl.clamp(x, min, max, propagate_nan=tl.PropagateNan.NONE)", clamp},
 
+    {"tl._call_symbol(symbol, dtype, args)", callSymbol},
     {"tl.inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack)", inlineAssembly},
     {"cuda.globaltimer()", readRegister<DType::Int64>, Builtin::Free, "mov.u64 $0, %globaltimer;"},
     {"cuda.smid()", readRegister<DType::Int32>, Builtin::Free, "mov.u32 $0, %smid;"},

@@ -77,11 +77,15 @@ FailureOr<Tensor> emitAtomic(Builder &builder, StringRef operation, const Access
   TRY(checkWritable(builder, access));
   DType type = access.pointers.dtype.pointee();
   bool isHalf = type.isFloat() && type.bits() == 16;
-  if (type.isPointer() || (type.bits() < 32 && !(isHalf && operation == "add")))
-    return builder.error()
-           << "there is no atomic '" << operation << "' for " << type << note
-           << "atomics take 32-bit and 64-bit numbers, and 'add' also 16-bit floats";
-  if (type.isFloat() && (operation == "max" || operation == "min"))
+  bool isExtremum = operation == "max" || operation == "min";
+  if (type.isPointer() || (type.bits() < 32 && !(isHalf && (isExtremum || operation == "add"))))
+    return builder.error() << "there is no atomic '" << operation << "' for " << type << note
+                           << "atomics take 32-bit and 64-bit numbers, and 'add', 'max' and 'min' "
+                              "also 16-bit floats";
+  if (isHalf && isExtremum)
+    return emitAtomicOp(builder, operation == "max" ? AtomicKind::Max : AtomicKind::Min, access,
+                        value);
+  if (type.isFloat() && isExtremum)
     return emitFloatExtremum(builder, operation == "max", access, value);
   auto kind = llvm::StringSwitch<AtomicKind>(operation)
                   .Case("add", type.isFloat() ? AtomicKind::FAdd : AtomicKind::Add)
@@ -129,8 +133,9 @@ FailureOr<Access> accessEither(Call &call, bool isLoad) {
   Argument cache = call["cache_modifier"];
   access.cache = TRY(
       isLoad
-          ? cache.choice(Cache::Default,
-                         {{".ca", Cache::CA}, {".cg", Cache::CG}, {".cv", Cache::CV}})
+          ? cache.choice(
+                Cache::Default,
+                {{".ca", Cache::CA}, {".cg", Cache::CG}, {".cs", Cache::CS}, {".cv", Cache::CV}})
           : cache.choice(
                 Cache::Default,
                 {{".wb", Cache::WB}, {".cg", Cache::CG}, {".cs", Cache::CS}, {".wt", Cache::WT}}));
@@ -173,12 +178,19 @@ FailureOr<Val> store(Call &call) {
   return Val();
 }
 
+/// A load can only acquire, and a store only release.
 LogicalResult readOrdering(Call &call, Access &access) {
   using enum tile::Semantic;
   using enum tile::Scope;
-  access.semantic = TRY(call["sem"].choice(
-      AcqRel,
-      {{"relaxed", Relaxed}, {"acquire", Acquire}, {"release", Release}, {"acq_rel", AcqRel}}));
+  Argument sem = call["sem"];
+  if (call.row.name() == "atomic_load")
+    access.semantic = TRY(sem.choice(Acquire, {{"relaxed", Relaxed}, {"acquire", Acquire}}));
+  else if (call.row.name() == "atomic_store")
+    access.semantic = TRY(sem.choice(Release, {{"relaxed", Relaxed}, {"release", Release}}));
+  else
+    access.semantic = TRY(sem.choice(
+        AcqRel,
+        {{"relaxed", Relaxed}, {"acquire", Acquire}, {"release", Release}, {"acq_rel", AcqRel}}));
   access.scope = TRY(call["scope"].choice(Gpu, {{"gpu", Gpu}, {"cta", Cta}, {"sys", Sys}}));
   return success();
 }
@@ -195,6 +207,22 @@ FailureOr<Val> atomic(Call &call) {
       access.mask = TRY(call.builder.broadcastTo(*access.mask, both[0].shape()));
   }
   return Val(TRY(emitAtomic(call.builder, call.row.name().split('_').second, access, value)));
+}
+
+template <AtomicKind kind>
+FailureOr<Val> atomicMove(Call &call) {
+  Builder &builder = call.builder;
+  Access access = TRY(accessTile(call, /*mayGrow=*/kind == AtomicKind::Load));
+  TRY(readOrdering(call, access));
+  DType type = access.pointers.dtype.pointee();
+  if (type.isPointer())
+    return call["pointer"].mustBe("a pointer to numbers");
+  if (kind == AtomicKind::Load)
+    return Val(TRY(
+        builder.cast(TRY(emitAtomicOp(builder, kind, access, builder.constant(0, type))), type)));
+  TRY(checkWritable(builder, access));
+  TRY(emitAtomicOp(builder, kind, access, TRY(call["val"].tensor())));
+  return Val();
 }
 
 FailureOr<Val> compareAndSwap(Call &call) {
@@ -221,6 +249,10 @@ constexpr Builtin rows[] = {
     {"tl.store(pointer, value, mask=None, boundary_check=(), cache_modifier='', "
      "eviction_policy='')",
      store, method},
+    {"tl.atomic_load(pointer, mask=None, sem=None, scope=None)", atomicMove<AtomicKind::Load>,
+     method},
+    {"tl.atomic_store(pointer, val, mask=None, sem=None, scope=None)",
+     atomicMove<AtomicKind::Store>, method},
     {"tl.atomic_add(pointer, val, mask=None, sem=None, scope=None)", atomic, method},
     {"tl.atomic_max(pointer, val, mask=None, sem=None, scope=None)", atomic, method},
     {"tl.atomic_min(pointer, val, mask=None, sem=None, scope=None)", atomic, method},

@@ -67,6 +67,8 @@ FailureOr<Val> makeSlice(Call &call) {
 }
 
 FailureOr<Val> length(Call &call) {
+  if (call[0].value.asRecord(Record::Kind::Aggregate))
+    return call.evaluator.call(TRY(call.evaluator.attribute(call[0].value, "__len__")), {});
   if (call[0].value.is<HostObject>())
     return call.evaluator.askPython("builtins.len", call[0].value);
   return Val::integer(std::ssize(TRY(sequence(call))));
@@ -225,6 +227,22 @@ FailureOr<Val> changeCase(Call &call) {
   return Val::string((TRY(call[0].string()).*convert)());
 }
 
+FailureOr<Val> getOrDefault(Call &call) {
+  const Val *value =
+      TRY(findEntry(call.builder, *call.arguments[0].value.asRecord(), call[1].value));
+  return value ? *value : call["default"].value;
+}
+
+template <size_t part>
+FailureOr<Val> partOfDict(Call &call) {
+  return call[0].value.asRecord()->items[part];
+}
+
+FailureOr<Val> entries(Call &call) {
+  return call.evaluator.callWith(*call.evaluator.library.find("py", "zip"),
+                                 call.arguments[0].value.asRecord()->items);
+}
+
 constexpr Builtin rows[] = {
     {"py.bool(x)", toBool},
     {"py.int(x)", toInteger<std::trunc>},
@@ -252,6 +270,10 @@ constexpr Builtin rows[] = {
     {"py.getattr(object, name, default=...)", getAttribute},
 
     {"number.bit_length(self)", bitLength},
+    {"dict.get(self, key, default=None)", getOrDefault},
+    {"dict.keys(self)", partOfDict<0>},
+    {"dict.values(self)", partOfDict<1>},
+    {"dict.items(self)", entries},
     {"str.startswith(self, prefix)", hasAffix<true>},
     {"str.endswith(self, suffix)", hasAffix<false>},
     {"str.lower(self)", changeCase<&StringRef::lower>},

@@ -131,7 +131,8 @@ FailureOr<Val> histogram(Call &call) {
   if (values.dtype.bits() > 32) {
     // What is out of range must stay so when it is narrowed.
     Tensor cap = builder.constant(bins, DType::UInt64);
-    values = TRY(builder.extremum({values.ir, DType::UInt64}, cap, /*isMaximum=*/false, false));
+    values =
+        TRY(builder.extremum(Tensor{values.ir, DType::UInt64}, cap, /*isMaximum=*/false, false));
   }
   mlir::Value mask;
   if (!call["mask"].isNone())

@@ -65,11 +65,7 @@ FailureOr<Val> permute(Call &call) {
 FailureOr<Val> flip(Call &call) {
   Tensor value = TRY(call["x"].tile());
   size_t axis = call["dim"].isNone() ? value.rank() - 1 : TRY(call["dim"].axis(value.rank()));
-  Shape starts(value.rank(), 0);
-  Shape steps(value.rank(), 1);
-  starts[axis] = value.shape()[axis] - 1;
-  steps[axis] = -1;
-  return Val(call.builder.slice(value, starts, steps, value.shape()));
+  return Val(call.builder.flip(value, axis));
 }
 
 FailureOr<Val> concatenate(Call &call, Tensor a, Tensor b, size_t axis) {
@@ -91,8 +87,7 @@ FailureOr<Val> concatenate(Call &call, Tensor a, Tensor b, size_t axis) {
 FailureOr<Val> cat(Call &call) {
   Tensor first = TRY(call[0].tile());
   Tensor second = TRY(call[1].tile());
-  bool hasAxis = call.row.name() != "cat";
-  return concatenate(call, first, second, hasAxis ? TRY(call["axis"].axis(first.rank())) : 0);
+  return concatenate(call, first, second, TRY(call["dim"].axis(first.rank())));
 }
 
 FailureOr<Val> join(Call &call) {
@@ -147,8 +142,7 @@ constexpr Builtin rows[] = {
     {"tl.permute(input, *dims)", permute, method},
     {"tl.trans(input, *dims)", permute, method},
     {"tl.flip(x, dim=None)", flip, method},
-    {"tl.cat(input, other, can_reorder=False)", cat},
-    {"tl._concat(input, other, axis)", cat},
+    {"tl.cat(input, other, can_reorder=False, dim=0)", cat},
     {"tl.join(a, b)", join},
     {"tl.split(a)", split, method},
     {"tl.gather(src, index, axis)", gather, method},

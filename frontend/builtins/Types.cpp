@@ -1,5 +1,6 @@
 // Making types, asking about them, and `isinstance`.
 
+#include "frontend/evaluate/Constants.h"
 #include "frontend/evaluate/Evaluator.h"
 
 namespace despina::frontend {
@@ -69,8 +70,9 @@ FailureOr<Val> pointerType(Call &call) {
   constexpr unsigned mostIndirections = 8;
   DType type = TRY(call["element_ty"].type()).pointer();
   type.isConst = TRY(call["const"].flag());
-  if (TRY(call["address_space"].integer()) != 1)
-    return call["address_space"].mustBe("1, for global memory");
+  if (Val space = call.builder.folded(call["address_space"].value);
+      space.toInt64() != 1 && !space.isIdentical(Val::string("global")))
+    return call["address_space"].mustBe("'global'");
   if (type.indirections > mostIndirections)
     return call.error() << "pointers are nested more than " << mostIndirections << " deep";
   return Val(type);
@@ -78,6 +80,31 @@ FailureOr<Val> pointerType(Call &call) {
 
 FailureOr<Val> tileType(Call &call) {
   return Val(TypeVal{TRY(call["element_ty"].type()), TRY(call["shape"].shape())});
+}
+
+FailureOr<Val> constantType(Call &call) { return typeOfConstant(call[0].value); }
+
+FailureOr<Val> tupleType(Call &call) {
+  return checkSize(call.builder, Record{Record::Kind::TypeOf,
+                                        TRY(itemsOf(call.builder, call["types"].value)),
+                                        {},
+                                        "tuple_type"});
+}
+
+FailureOr<Val> replaceFields(Call &call) {
+  if (!call[0].value.asRecord(Record::Kind::Aggregate))
+    return call[0].mustBe("an aggregate");
+  const Record &old = *call.arguments[0].value.asRecord();
+  const Record &changes = *call.arguments[1].value.asRecord();
+  llvm::MapVector<StringRef, Val> values;
+  for (auto [name, value] : llvm::drop_begin(llvm::zip_equal(old.fields, old.items)))
+    values[name] = value;
+  for (auto [name, value] : llvm::zip_equal(changes.keys(), changes.values()))
+    values[*name.asString()] = value;
+  std::vector<Passed> arguments;
+  for (auto &[name, value] : values)
+    arguments.push_back({value, call.builder.span, name});
+  return call.evaluator.call(old.items.front(), arguments);
 }
 
 FailureOr<Val> cannotConstruct(Call &call) {
@@ -94,6 +121,8 @@ bool isInstance(const Val &value, StringRef className) {
       .Case("float", value.is<double>())
       .Case("str", value.asString() != nullptr)
       .Cases({"tuple", "list"}, value.asTuple() != nullptr)
+      .Cases({"constexpr_type", "tuple_type"},
+             value.asRecord(Record::Kind::TypeOf) && value.asRecord()->name == className)
       .Case("tensor", value.is<Tensor>() || isBlockPointer)
       .Cases({"tensor_descriptor", "tensor_descriptor_base"}, isDescriptor)
       .Case("constexpr", !value.is<Tensor>() && !value.asRecord())
@@ -112,8 +141,11 @@ FailureOr<Val> isInstanceOf(Call &call) {
       found |= isInstance(value, (*row)->name());
     else if (const Record *tupleClass = each.value.asRecord(Record::Kind::TupleClass))
       found |= value.asTuple() && value.asTuple()->name == tupleClass->name;
+    else if (each.value.isAggregateClass())
+      found |= value.asRecord(Record::Kind::Aggregate) &&
+               TRY(call.evaluator.derivesFrom(value.asRecord()->items.front(), each.value));
     else if (each.value.is<HostObject>())
-      found |= !value.is<Tensor>() &&
+      found |= !value.is<Tensor>() && !value.asRecord(Record::Kind::Aggregate) &&
                TRY(call.evaluator.askPython("builtins.isinstance", {value, each.value}))
                    .isIdentical(true);
     else
@@ -126,8 +158,11 @@ constexpr Builtin rows[] = {
     {"tl.dtype(name)", namedType},
     {"tl.str_to_ty(name, c=None)", namedType},
     {"tl.get_int_dtype(bitwidth, signed)", integerType},
-    {"tl.pointer_type(element_ty, address_space=1, const=False)", pointerType},
+    {"tl.pointer_type(element_ty, address_space='global', const=False)", pointerType},
     {"tl.block_type(element_ty, shape)", tileType},
+    {"tl.constexpr_type(value)", constantType},
+    {"tl.tuple_type(types, fields=None)", tupleType},
+    {"tl.aggregate_replace(instance, **changes)", replaceFields},
     {"tl.tensor(*args)", cannotConstruct},
     {"tl.tensor_descriptor(*args)", cannotConstruct},
     {"tl.tensor_descriptor_base(*args)", cannotConstruct},

@@ -18,11 +18,22 @@ static std::partial_ordering compareNumbers(const Val &a, const Val &b) {
   return a.toDouble() <=> b.toDouble();
 }
 
+static size_t placeAmong(ArrayRef<Val> keys, const Val &key) {
+  return llvm::find_if(keys, [&](const Val &each) { return areEqual(each, key); }) - keys.begin();
+}
+
 bool areEqual(const Val &a, const Val &b) {
   if (a.isNumber() && b.isNumber())
     return compareNumbers(a, b) == 0;
   if (a.asTuple() && b.asTuple())
     return llvm::equal(a.asTuple()->items, b.asTuple()->items, areEqual);
+  const Record *x = a.asRecord(Record::Kind::Dict);
+  const Record *y = b.asRecord(Record::Kind::Dict);
+  if (x && y && x->keys().size() == y->keys().size())
+    return llvm::all_of_zip(x->keys(), x->values(), [&](const Val &key, const Val &value) {
+      size_t place = placeAmong(y->keys(), key);
+      return place < y->keys().size() && areEqual(value, y->values()[place]);
+    });
   return a.isIdentical(b);
 }
 
@@ -46,6 +57,8 @@ bool isTruthy(const Val &value) {
     return !text->empty();
   if (const Record *tuple = value.asTuple())
     return !tuple->items.empty();
+  if (const Record *dict = value.asRecord(Record::Kind::Dict))
+    return !dict->keys().empty();
   return !value.isNone();
 }
 
@@ -282,10 +295,45 @@ FailureOr<int64_t> resolveIndex(Builder &builder, const Val &index, int64_t leng
   return value < 0 ? value + length : value;
 }
 
+static FailureOr<size_t> placeOfKey(Builder &builder, ArrayRef<Val> keys, Val &key) {
+  key = key.mapLeaves([&](const Val &leaf) { return builder.folded(leaf); });
+  if (key.anyPart([](const Val &part) { return part.is<Tensor>() || part.is<HostObject>(); }))
+    return builder.error() << "a key must be a number, a string or a type that is known at compile "
+                           << "time, or a tuple of them, but this is " << key;
+  builder.spend(keys.size());
+  TRY(builder.checkBudget());
+  return placeAmong(keys, key);
+}
+
+FailureOr<Val> makeDict(Builder &builder, ArrayRef<std::pair<Val, Val>> entries) {
+  std::vector<Val> keys;
+  std::vector<Val> values;
+  for (auto [key, value] : entries) {
+    size_t place = TRY(placeOfKey(builder, keys, key));
+    if (place == keys.size())
+      keys.push_back(key);
+    values.resize(keys.size());
+    values[place] = value;
+  }
+  return checkSize(builder, Record{Record::Kind::Dict, {Val::tuple(keys), Val::tuple(values)}});
+}
+
+FailureOr<const Val *> findEntry(Builder &builder, const Record &dict, const Val &key) {
+  Val known = key;
+  size_t place = TRY(placeOfKey(builder, dict.keys(), known));
+  return place < dict.keys().size() ? &dict.values()[place] : nullptr;
+}
+
+Val typeOfConstant(const Val &value) {
+  return Record{Record::Kind::TypeOf, {value}, {}, "constexpr_type"};
+}
+
 FailureOr<std::vector<Val>> itemsOf(Builder &builder, const Val &sequence) {
   std::vector<Val> items;
   if (const Record *tuple = sequence.asTuple()) {
     items = tuple->items;
+  } else if (const Record *dict = sequence.asRecord(Record::Kind::Dict)) {
+    items = dict->keys();
   } else if (const std::string *text = sequence.asString()) {
     TRY(checkAscii(builder, *text));
     for (char c : *text)

@@ -29,7 +29,16 @@ FailureOr<Progression> resolveSlice(Builder &builder, const Record &slice, int64
 /// Counts a negative index from the end.
 FailureOr<int64_t> resolveIndex(Builder &builder, const Val &index, int64_t length);
 
-/// The items of a tuple, a string, or a range with compile-time bounds.
+/// A Dict of the pairs. Of equal keys, the last gives the value.
+FailureOr<Val> makeDict(Builder &builder, ArrayRef<std::pair<Val, Val>> entries);
+/// Null if `dict` lacks the key.
+FailureOr<const Val *> findEntry(Builder &builder, const Record &dict, const Val &key);
+
+/// Triton's `constexpr_type`.
+Val typeOfConstant(const Val &value);
+
+/// The keys of a dictionary, or the items of a tuple, a string, or a range with compile-time
+/// bounds.
 FailureOr<std::vector<Val>> itemsOf(Builder &builder, const Val &sequence);
 
 /// A list of `items` if `like` is one, or else a plain tuple.

@@ -24,8 +24,18 @@ FailureOr<Val> Evaluator::evaluateUnusedCall(const Expr &expr) {
   std::vector<Passed> arguments;
   for (const Expr *operand : expr.operands.drop_front()) {
     if (operand->kind == Expr::Kind::Keyword) {
-      const Expr &value = *operand->operands[0];
-      arguments.push_back({TRY(evaluate(value)), placeOf(operand->span), operand->text});
+      Val value = TRY(evaluate(*operand->operands[0]));
+      Span place = placeOf(operand->span);
+      if (!operand->text.empty()) {
+        arguments.push_back({value, place, operand->text});
+        continue;
+      }
+      const Record *dict = value.asRecord(Record::Kind::Dict);
+      auto isName = [](const Val &key) { return key.asString() && !key.asString()->empty(); };
+      if (!dict || !llvm::all_of(dict->keys(), isName))
+        return builder.error(place) << "'**' takes a dictionary of names, but this is " << value;
+      for (auto [key, item] : llvm::zip_equal(dict->keys(), dict->values()))
+        arguments.push_back({item, place, save(*key.asString())});
       continue;
     }
     std::vector<Val> values = TRY(evaluateItems(operand));
@@ -59,13 +69,32 @@ FailureOr<Val> Evaluator::invoke(const Val &function, ArrayRef<Passed> arguments
   }
   if (const Record *tupleClass = function.asRecord(Record::Kind::TupleClass))
     return construct(*tupleClass, arguments);
+  if (function.isAggregateClass())
+    return constructAggregate(function, arguments);
   const auto *object = function.as<HostObject>();
   if (object && !object->isFunction)
-    return callHost(TRY(toHost(function)), arguments);
-  if (!object && !function.is<FileFunction>())
-    return builder.error() << "cannot call " << function;
+    return callObject(function, arguments);
+  if (object || function.is<FileFunction>())
+    return inlineCall(TRY(load(function)), arguments);
+  if (function.asRecord(Record::Kind::Aggregate))
+    if (std::optional<Val> method = TRY(aggregateAttribute(function, "__call__"));
+        method && method->asRecord(Record::Kind::Method))
+      return invoke(*method, arguments);
+  return builder.error() << "cannot call " << function;
+}
 
-  Callee callee = TRY(load(function));
+FailureOr<Val> Evaluator::callObject(const Val &object, ArrayRef<Passed> arguments) {
+  auto staysHere = [&](const Val &part) {
+    return builder.folded(part).is<Tensor>() || part.asRecord(Record::Kind::Aggregate) ||
+           part.asRecord(Record::Kind::Dict);
+  };
+  if (llvm::any_of(arguments, [&](const Passed &each) { return each.value.anyPart(staysHere); }))
+    if (std::optional<Val> function = TRY(findAttribute(object, "__despina_inline__")))
+      return invoke(*function, arguments);
+  return callHost(TRY(toHost(object)), arguments);
+}
+
+FailureOr<Val> Evaluator::inlineCall(const Callee &callee, ArrayRef<Passed> arguments) {
   std::vector<Passed> parameters = TRY(bind(callee, arguments));
   if (callDepth >= limits::callDepth)
     return builder.error() << "calls are nested more than " << limits::callDepth << " deep" << note
@@ -78,25 +107,30 @@ FailureOr<Val> Evaluator::invoke(const Val &function, ArrayRef<Passed> arguments
 
 FailureOr<Callee> Evaluator::load(const Val &function) {
   if (const auto *inFile = function.as<FileFunction>())
-    return Callee{inFile->definition, inFile->file};
+    return Callee{.definition = inFile->definition,
+                  .file = inFile->file,
+                  .followsPython = !inFile->definition->hasDecorator("jit")};
   return loadFromHost(*function.as<HostObject>());
 }
 
 FailureOr<Val> Evaluator::run(const Callee &callee, ArrayRef<Passed> parameters) {
   auto own = std::make_unique<Frame>(callee, builder);
-  own->isConstexpr = callee.definition->hasDecorator("constexpr_function");
+  own->isConstexpr = callee.followsPython;
   own->isPrelude = callee.file == &library.prelude();
   for (const Passed &parameter : parameters)
     own->flow.set(parameter.name, parameter.value);
   llvm::SaveAndRestore inCallee(frame, own.get());
   llvm::SaveAndRestore deeper(callDepth, callDepth + 1);
-  return own->flow.runFunction([&] { return execute(callee.definition->body); });
+  return own->flow.runFunction([&]() -> LogicalResult {
+    TRY(execute(callee.definition->body));
+    if (callee.constructs && TRY(own->flow.proceed()))
+      own->flow.doReturn(TRY(lookup(parameters.front().name)));
+    return success();
+  });
 }
 
-/// Gives each argument to its parameter. What no argument fills is left without a name.
-static FailureOr<std::vector<Passed>> match(Builder &builder, StringRef callee,
-                                            ArrayRef<Parameter> parameters,
-                                            ArrayRef<Passed> arguments) {
+FailureOr<std::vector<Passed>> Evaluator::match(StringRef callee, ArrayRef<Parameter> parameters,
+                                                ArrayRef<Passed> arguments) {
   std::vector<Passed> bound(parameters.size(), {Val(), builder.span});
   auto fill = [&](size_t index, const Passed &argument) -> LogicalResult {
     if (!bound[index].name.empty())
@@ -109,14 +143,24 @@ static FailureOr<std::vector<Passed>> match(Builder &builder, StringRef callee,
   size_t plain = llvm::count_if(
       parameters, [](const Parameter &each) { return each.kind == Parameter::Kind::Plain; });
   bool takesRest = plain < parameters.size() && parameters[plain].kind == Parameter::Kind::Rest;
+  bool takesKeywords =
+      !parameters.empty() && parameters.back().kind == Parameter::Kind::RestOfKeywords;
   std::vector<Val> rest;
+  llvm::SmallVector<std::pair<Val, Val>, 0> keywords;
   size_t position = 0;
   for (const Passed &argument : arguments) {
     if (!argument.name.empty()) {
       builder.spend(parameters.size() / 16);
       const auto *parameter = llvm::find_if(parameters, [&](const Parameter &each) {
-        return each.name == argument.name && each.kind != Parameter::Kind::Rest;
+        return each.name == argument.name &&
+               (each.kind == Parameter::Kind::Plain || each.kind == Parameter::Kind::KeywordOnly);
       });
+      if (parameter == parameters.end() && isCompilerArgument(argument.name))
+        continue;
+      if (parameter == parameters.end() && takesKeywords) {
+        keywords.emplace_back(Val::string(argument.name.str()), argument.value);
+        continue;
+      }
       if (parameter == parameters.end()) {
         auto names = llvm::map_to_vector(parameters, [](auto &each) { return each.name.str(); });
         return (builder.error(argument.span)
@@ -136,13 +180,14 @@ static FailureOr<std::vector<Passed>> match(Builder &builder, StringRef callee,
   }
   if (takesRest)
     TRY(fill(plain, {TRY(checkSize(builder, Val::tuple(std::move(rest)))), builder.span}));
+  if (takesKeywords)
+    TRY(fill(parameters.size() - 1, {TRY(makeDict(builder, keywords)), builder.span}));
   return bound;
 }
 
 FailureOr<std::vector<Passed>> Evaluator::bind(const Callee &callee, ArrayRef<Passed> arguments) {
   const FunctionDef &definition = *callee.definition;
-  std::vector<Passed> bound =
-      TRY(match(builder, definition.name, definition.parameters, arguments));
+  std::vector<Passed> bound = TRY(match(definition.name, definition.parameters, arguments));
   for (auto [index, parameter] : llvm::enumerate(definition.parameters))
     if (bound[index].name.empty())
       bound[index] = {TRY(defaultFor(callee, index)), builder.span, parameter.name};
@@ -152,6 +197,8 @@ FailureOr<std::vector<Passed>> Evaluator::bind(const Callee &callee, ArrayRef<Pa
 FailureOr<Val> Evaluator::defaultFor(const Callee &callee, size_t index) {
   ArrayRef<Parameter> parameters = callee.definition->parameters;
   const Parameter &parameter = parameters[index];
+  if (!parameter.defaultValue && isCompilerArgument(parameter.name))
+    return Val();
   if (!parameter.defaultValue)
     return builder.error() << "'" << callee.definition->name << "' needs a value for '"
                            << parameter.name << "'";
@@ -165,7 +212,7 @@ FailureOr<Val> Evaluator::defaultFor(const Callee &callee, size_t index) {
 FailureOr<Val> Evaluator::construct(const Record &tupleClass, ArrayRef<Passed> arguments) {
   auto fields = llvm::map_to_vector(tupleClass.fields,
                                     [](StringRef name) { return Parameter{.name = name}; });
-  std::vector<Passed> bound = TRY(match(builder, tupleClass.name, fields, arguments));
+  std::vector<Passed> bound = TRY(match(tupleClass.name, fields, arguments));
   Record tuple{Record::Kind::Tuple, {}, tupleClass.fields, tupleClass.name};
   for (auto [index, field] : llvm::enumerate(bound)) {
     size_t fromEnd = bound.size() - index;

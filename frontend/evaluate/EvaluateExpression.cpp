@@ -10,13 +10,14 @@ namespace despina::frontend {
 
 using Kind = Expr::Kind;
 
-Evaluator::Evaluator(mlir::MLIRContext &context, Host *host, const KernelOptions &options)
-    : builder(context), options(options), host(host) {}
+Evaluator::Evaluator(mlir::MLIRContext &context, Host *host, const Neighbours *neighbours,
+                     const KernelOptions &options)
+    : builder(context), options(options), host(host), neighbours(neighbours) {}
 
 Evaluator::Visit::Visit(Evaluator &evaluator, Span span)
     : evaluator(evaluator), outer(evaluator.builder.span) {
   ++evaluator.evaluationDepth;
-  evaluator.builder.span = evaluator.placeOf(span);
+  evaluator.builder.span = evaluator.frame ? evaluator.placeOf(span) : span;
   evaluator.builder.spend(1);
 }
 
@@ -47,6 +48,8 @@ FailureOr<Val> Evaluator::evaluate(const Expr &expr) {
   case Kind::Slice:
   case Kind::Comprehension:
     return evaluateSequence(expr);
+  case Kind::Dict:
+    return evaluateDict(expr);
   case Kind::Format:
   case Kind::Field:
     return evaluateFormat(expr);
@@ -113,6 +116,15 @@ FailureOr<Val> Evaluator::evaluateSequence(const Expr &expr) {
   return checkSize(builder, std::move(record));
 }
 
+FailureOr<Val> Evaluator::evaluateDict(const Expr &expr) {
+  llvm::SmallVector<std::pair<Val, Val>> entries;
+  for (ArrayRef<const Expr *> rest = expr.operands; !rest.empty(); rest = rest.drop_front(2)) {
+    Val key = TRY(evaluate(*rest[0]));
+    entries.emplace_back(key, TRY(evaluate(*rest[1])));
+  }
+  return makeDict(builder, entries);
+}
+
 LogicalResult Evaluator::comprehend(const Expr &element, ArrayRef<const Expr *> clauses,
                                     std::vector<Val> &results) {
   if (clauses.empty()) {
@@ -131,9 +143,13 @@ LogicalResult Evaluator::comprehend(const Expr &element, ArrayRef<const Expr *> 
   size_t outer = frame->comprehended.size();
   std::vector<Val> items = TRY(itemsOf(builder, TRY(evaluate(*clause.operands[1]))));
   for (const Val &item : items) {
-    TRY(unpack(*clause.operands[0], item, [&](StringRef name, Val value) {
-      frame->comprehended.emplace_back(name, std::move(value));
-    }));
+    TRY(unpack(*clause.operands[0], item,
+               [&](const Expr &target, const Val &value) -> LogicalResult {
+                 if (target.kind != Kind::Name)
+                   return builder.error() << "a comprehension can assign only to names";
+                 frame->comprehended.emplace_back(target.text, value);
+                 return success();
+               }));
     TRY(comprehend(element, clauses.drop_front(), results));
     frame->comprehended.truncate(outer);
   }
@@ -144,7 +160,9 @@ FailureOr<Val> Evaluator::evaluateNamed(const Expr &expr) {
   if (!frame->mayAssign)
     return builder.error() << "':=' cannot stand in a loop's test, or in an arm of a run-time "
                               "conditional expression";
-  Val value = decay(TRY(evaluate(*expr.operands[0])));
+  Val value = TRY(evaluate(*expr.operands[0]));
+  if (!isDeclaredConstexpr(expr.text))
+    value = decay(value);
   frame->flow.set(expr.text, value);
   return value;
 }
@@ -155,6 +173,10 @@ FailureOr<Val> Evaluator::truthOf(const Val &value) {
     return Val(TRY(builder.cast(*tensor, DType::Int1)));
   if (known.is<HostObject>())
     return askPython("builtins.bool", known);
+  for (StringRef name : {"__bool__", "__len__"})
+    if (std::optional<Val> truth = TRY(callSpecial(known, name));
+        truth && !truth->asRecord(Record::Kind::Aggregate))
+      return truthOf(*truth);
   if (known.asRecord(Record::Kind::Range) || known.asRecord(Record::Kind::StaticRange))
     return Val(!TRY(itemsOf(builder, known)).empty());
   return Val(isTruthy(known));
@@ -187,7 +209,9 @@ FailureOr<Val> Evaluator::evaluateUnary(const Expr &expr) {
   if (const auto *tensor = operand.as<Tensor>())
     return Val(TRY(builder.unary(expr.op, *tensor)));
   if (expr.op == Operator::Not)
-    return Val(!isTruthy(TRY(truthOf(operand))));
+    return applyBinary(Operator::BitXor, TRY(truthOf(operand)), true);
+  if (std::optional<Val> result = TRY(callSpecial(operand, specialName(expr.op))))
+    return *result;
   return foldUnary(builder, expr.op, operand);
 }
 
@@ -216,6 +240,11 @@ FailureOr<Val> Evaluator::applyBinary(Operator op, const Val &left, const Val &r
   }
   if ((op == Eq || op == Ne) && (left.isNone() || right.isNone()))
     return foldBinary(builder, op, left, right);
+  if (op < In &&
+      (left.asRecord(Record::Kind::Aggregate) || right.asRecord(Record::Kind::Aggregate)))
+    return applyOverloaded(op, left, right);
+  if (const Record *dict = right.asRecord(Record::Kind::Dict); dict && op >= In)
+    return Val((TRY(findEntry(builder, *dict, left)) != nullptr) == (op == In));
   auto isText = [](const Val &value) { return value.asRecord(Record::Kind::Text) != nullptr; };
   if (op == Add && (isText(left) || isText(right)))
     return joinTexts(builder, left, right);
@@ -258,9 +287,21 @@ FailureOr<Val> Evaluator::applyBinary(Operator op, const Val &left, const Val &r
     if (op != Pow || unknown.empty())
       return foldBinary(builder, op, a, b);
   }
-  if (left.is<Tensor>() || right.is<Tensor>())
-    return Val(TRY(builder.binary(op, left, right)));
-  return foldBinary(builder, op, left, right);
+  if (!left.is<Tensor>() && !right.is<Tensor>())
+    return foldBinary(builder, op, left, right);
+  if (op == Pow)
+    return applyPower(left, right);
+  if (op == MatMul)
+    return callWith(*library.find("tl", "_matmul"), {left, right});
+  return Val(TRY(builder.binary(op, left, right)));
+}
+
+FailureOr<Val> Evaluator::applyPower(const Val &base, const Val &exponent) {
+  auto both = TRY(builder.promote("**", {base, exponent}, Builder::Purpose::Ordering));
+  auto known = [&](const Val &value) {
+    return builder.folded(value).isNumber() ? builder.folded(value) : Val();
+  };
+  return callWith(*library.find("tl", "_power"), {both[0], both[1], known(base), known(exponent)});
 }
 
 FailureOr<Val> Evaluator::evaluateBinary(const Expr &expr) {
@@ -297,16 +338,25 @@ FailureOr<Val> Evaluator::evaluateChain(const Expr &expr) {
 FailureOr<Val> Evaluator::evaluateLogical(const Expr &expr, bool onlyTruth) {
   bool deciding = expr.op == Operator::Or;
   llvm::SmallVector<Tensor> undecided;
+  size_t outer = builder.shortCircuits.size();
   Val result;
   for (const Expr *operand : expr.operands) {
     result = TRY(onlyTruth ? evaluateTruth(*operand) : evaluate(*operand));
     if (operand == expr.operands.back())
       break;
-    if (const auto *tensor = result.as<Tensor>())
+    if (const auto *tensor = result.as<Tensor>()) {
       undecided.push_back(*tensor);
-    else if (isTruthy(TRY(truthOf(result))) == deciding)
+      if (tensor->rank() == 0)
+        builder.shortCircuits.emplace_back(*tensor, deciding);
+      continue;
+    }
+    Val truth = TRY(truthOf(result));
+    if (!truth.is<bool>())
+      return builder.error() << "the truth of " << result << " must be known at compile time here";
+    if (isTruthy(truth) == deciding)
       break;
   }
+  builder.shortCircuits.truncate(outer);
 
   for (Tensor operand : llvm::reverse(undecided)) {
     std::optional<int64_t> number = result.toInt64();

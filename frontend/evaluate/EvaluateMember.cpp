@@ -1,5 +1,6 @@
 // Attributes and subscripts.
 
+#include "frontend/Indexing.h"
 #include "frontend/evaluate/Constants.h"
 #include "frontend/evaluate/Evaluator.h"
 
@@ -9,6 +10,9 @@ namespace despina::frontend {
 
 FailureOr<Val> Evaluator::evaluateMember(const Expr &expr) {
   Val object = TRY(evaluate(*expr.operands[0]));
+  if (object.isNone() && isCompilerArgument(expr.operands[0]->text))
+    return builder.error() << "'" << expr.operands[0]->text << "' is a part of Triton's compiler"
+                           << note << "here a builtin can only call the functions of the language";
   if (expr.kind == Expr::Kind::Attribute)
     return attribute(object, expr.text);
   return subscript(object, TRY(evaluate(*expr.operands[1])));
@@ -68,8 +72,19 @@ std::optional<Val> Evaluator::typeAttribute(const TypeVal &type, StringRef name)
       .Case("int_bitwidth", integerIf(isNumber && element.isInteger(), element.bits()))
       .Case("fp_mantissa_width", integerIf(element.isFloat(), element.traits().mantissaBits))
       .Case("exponent_bias", integerIf(element.isFloat(), element.traits().exponentBias))
-      .Case("address_space", integerIf(element.isPointer(), 1))
+      .Case("address_space", element.isPointer() ? Val::string("global") : method)
       .Default(method);
+}
+
+/// Triton's `.type` of what may be a constant or a tuple.
+static Val typeOf(const Val &value) {
+  if (const auto *tensor = value.as<Tensor>())
+    return TypeVal{tensor->dtype, Shape(tensor->shape())};
+  if (!value.asTuple())
+    return typeOfConstant(value);
+  Record type{.kind = Record::Kind::TypeOf, .name = "tuple_type"};
+  llvm::append_range(type.items, llvm::map_range(value.asTuple()->items, typeOf));
+  return type;
 }
 
 std::optional<Val> Evaluator::recordAttribute(const Val &value, StringRef name) const {
@@ -78,7 +93,17 @@ std::optional<Val> Evaluator::recordAttribute(const Val &value, StringRef name) 
     auto field = llvm::find(record.fields, name);
     if (field != record.fields.end())
       return record.items[field - record.fields.begin()];
+    if (name == "type")
+      return typeOf(value);
     return name == "values" ? std::optional(value) : std::nullopt;
+  }
+  if (record.kind == Record::Kind::Dict)
+    return methodOf("dict", value, name);
+  if (record.kind == Record::Kind::TypeOf) {
+    bool isTuple = record.name == "tuple_type";
+    if (name != (isTuple ? "types" : "value"))
+      return std::nullopt;
+    return isTuple ? Val::tuple(record.items) : record.items.front();
   }
   if (record.kind != Record::Kind::BlockPointer && record.kind != Record::Kind::Descriptor)
     return std::nullopt;
@@ -103,6 +128,12 @@ FailureOr<std::optional<Val>> Evaluator::findAttribute(const Val &object, String
   std::optional<Val> found;
   if (object.origin && (found = TRY(fromHost(host->attribute(object.origin, name)))))
     return found;
+  if (object.asRecord(Record::Kind::Aggregate) || object.isAggregateClass())
+    return aggregateAttribute(object, name);
+  if (const auto *module = object.as<FileModule>())
+    return moduleAttribute(*module, name);
+  if (name == "type" && (object.isNumber() || object.isNone() || object.asString()))
+    return std::optional(typeOf(object));
   if (const auto *space = object.as<Namespace>()) {
     if (const Val *value = library.find(space->name, name))
       found = *value;
@@ -145,23 +176,23 @@ FailureOr<Val> Evaluator::attribute(const Val &object, StringRef name) {
   } else if (object.is<TypeVal>()) {
     library.appendNames("dtype", names);
     llvm::append_values(names, "element_ty", "primitive_bitwidth");
-  } else if (const Record *tuple = object.asTuple()) {
-    for (StringRef field : tuple->fields)
+  } else if (const Record *record = object.asRecord()) {
+    for (StringRef field : record->fields)
       names.push_back(field.str());
   }
   return complaint.suggest(name, names);
 }
 
 FailureOr<Val> Evaluator::subscript(const Val &object, const Val &index) {
-  if (object.is<Tensor>() || object.isNumber()) {
-    const Record *indices = index.asTuple();
-    if (indices && indices->isList() && llvm::any_of(indices->items, [](const Val &item) {
-          return item.isNumber() || item.is<Tensor>() || item.asTuple();
-        }))
-      return builder.error() << "a list cannot index a tile" << note
-                             << "write x[i, j] for one element, and use tl.gather for several";
-    return subscriptTensor(TRY(builder.toTensor(object)),
-                           indices ? ArrayRef(indices->items) : index);
+  if (object.is<Tensor>() || object.isNumber())
+    return Val(TRY(selectItems(builder, TRY(builder.toTensor(object)), index)));
+  if (std::optional<Val> item = TRY(callSpecial(object, "__getitem__", index)))
+    return *item;
+  if (const Record *dict = object.asRecord(Record::Kind::Dict)) {
+    if (const Val *value = TRY(findEntry(builder, *dict, index)))
+      return *value;
+    return builder.error() << "this dictionary has no key " << index.repr() << note
+                           << "its keys are " << dict->items[0].repr();
   }
   if (object.is<HostObject>())
     return askPython("operator.getitem", {object, index});
@@ -186,59 +217,6 @@ FailureOr<Val> Evaluator::subscript(const Val &object, const Val &index) {
   if (text)
     return Val::string(pick(*text));
   return slice ? sequenceLike(*tuple, pick(tuple->items)) : tuple->items[picked.start];
-}
-
-FailureOr<Val> Evaluator::subscriptTensor(Tensor tensor, ArrayRef<Val> indices) {
-  Shape starts(tensor.rank(), 0);
-  Shape steps(tensor.rank(), 1);
-  Shape sizes(tensor.shape());
-  Shape shape;
-  auto isWhole = [](const Val &index) {
-    const Record *slice = index.asRecord(Record::Kind::Slice);
-    return slice && llvm::all_of(slice->items, [](const Val &bound) { return bound.isNone(); });
-  };
-  size_t consuming = llvm::count_if(
-      indices, [](const Val &each) { return !each.isNone() && !each.is<Ellipsis>(); });
-
-  if (llvm::count_if(indices, [](const Val &each) { return each.is<Ellipsis>(); }) > 1)
-    return builder.error() << "an index may have only one '...'";
-
-  size_t axis = 0;
-  auto keepAxesUpTo = [&](size_t end) {
-    for (; axis < end; ++axis)
-      shape.push_back(sizes[axis]);
-  };
-  for (const Val &index : indices) {
-    if (index.isNone()) {
-      shape.push_back(1);
-    } else if (index.is<Ellipsis>()) {
-      keepAxesUpTo(tensor.rank() - std::min(consuming, tensor.rank()));
-    } else if (axis == tensor.rank()) {
-      // Triton lets `x[:, None]` pass for a scalar, and `x[:, :]` for a vector.
-      if (!isWhole(index))
-        return builder.error() << "too many indices for " << tensor;
-    } else if (const Record *slice = index.asRecord(Record::Kind::Slice)) {
-      Progression picked = TRY(resolveSlice(builder, *slice, sizes[axis]));
-      if (picked.count == 0)
-        return builder.error() << "this slice is empty, and a tile cannot be";
-      std::tie(starts[axis], steps[axis], sizes[axis]) =
-          std::tuple(picked.start, picked.count == 1 ? 1 : picked.step, picked.count);
-      keepAxesUpTo(axis + 1);
-      --consuming;
-    } else if (builder.folded(index).is<bool>()) {
-      return builder.error() << "a boolean cannot index a tile";
-    } else if (builder.folded(index).is<Tensor>()) {
-      return builder.error() << "a tile's index must be known at compile time, but it is " << index
-                             << note << "to pick elements at run time, use tl.gather or tl.where";
-    } else {
-      starts[axis] = TRY(resolveIndex(builder, index, sizes[axis]));
-      sizes[axis++] = 1;
-      --consuming;
-    }
-  }
-  keepAxesUpTo(tensor.rank());
-  TRY(builder.checkShape(shape));
-  return Val(builder.reshape(builder.slice(tensor, starts, steps, sizes), shape));
 }
 
 } // namespace despina::frontend

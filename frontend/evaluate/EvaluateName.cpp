@@ -60,27 +60,44 @@ FailureOr<std::optional<Val>> Evaluator::findGlobal(StringRef name) {
     return globals[name];
   }
 
+  return findInFile(*file, name, frame->visibleBefore);
+}
+
+FailureOr<std::optional<Val>> Evaluator::findInFile(const SyntaxTree &file, StringRef name,
+                                                    uint32_t visibleBefore) {
   const Binding *latest = nullptr;
-  auto isVisible = [&](const Binding &each) { return each.span.begin < frame->visibleBefore; };
-  if (auto entry = file->bindings.find(name); entry != file->bindings.end())
+  auto isVisible = [&](const Binding &each) { return each.span.begin < visibleBefore; };
+  if (auto entry = file.bindings.find(name); entry != file.bindings.end())
     if (const Binding *after = llvm::partition_point(entry->second, isVisible);
-        after != entry->second.begin())
+        after != entry->second.begin() && !llvm::is_contained(openImports, after - 1))
       latest = after - 1;
-  for (const Binding &star : llvm::reverse(file->starImports)) {
-    if (!isVisible(star) || (latest && star.span.begin < latest->span.begin))
+
+  std::optional<Val> value;
+  for (const Binding &star : llvm::reverse(file.starImports)) {
+    if (value || !isVisible(star) || (latest && star.span.begin < latest->span.begin) ||
+        llvm::is_contained(openImports, &star))
       continue;
-    if (const Val *value = library.findPath((star.path + "." + name).str()))
-      return optional(value);
-    if (latest && latest->kind == Binding::Kind::Constant && !library.findPath(star.path))
-      return std::optional(TRY(resolve(*file, name, {Binding::Kind::Skipped, star.span})));
+    std::optional<Val> module = TRY(findImport(file, star));
+    if (!module && latest && latest->kind == Binding::Kind::Constant)
+      TRY(resolve(file, name, {Binding::Kind::Skipped, star.span}));
+    if (module && module->is<FileModule>()) {
+      openImports.push_back(&star);
+      value = TRY(findExported(*module->as<FileModule>(), name));
+      openImports.pop_back();
+    } else if (const Val *own = library.findPath((star.path + "." + name).str())) {
+      value = *own;
+    }
   }
-  if (!latest)
-    return optional(nullptr);
-  Val value = TRY(resolve(*file, name, *latest));
-  TRY(checkUndisturbed(*file, name, value));
-  if (file->opaqueCode && latest->kind == Binding::Kind::Constant)
-    TRY(resolve(*file, name, {Binding::Kind::Skipped, *file->opaqueCode}));
-  return std::optional(value);
+  if (!value && !latest)
+    return value;
+  if (!value)
+    value = TRY(resolve(file, name, *latest));
+  TRY(checkUndisturbed(file, name, *value));
+  if (file.opaqueCode && latest && latest->kind == Binding::Kind::Constant)
+    TRY(resolve(file, name, {Binding::Kind::Skipped, *file.opaqueCode}));
+  if (file.isImported)
+    TRY(checkImported(file, name, *value));
+  return value;
 }
 
 LogicalResult Evaluator::checkUndisturbed(const SyntaxTree &file, StringRef name,
@@ -94,12 +111,14 @@ LogicalResult Evaluator::checkUndisturbed(const SyntaxTree &file, StringRef name
   builder.spend(value.asRecord() ? value.asRecord()->weight / 16 : 0);
   Disturbance::Reach how = reach;
   if (!value.anyPart([&](const Val &part) {
-        return part.asTuple() && part.asTuple()->isList() && (how == Contents || &part != &value);
+        return part.isMutable() && (how == Contents || &part != &value);
       }))
     return success();
-  return builder.error() << "'" << name << "' holds a list that line "
-                         << file.source.position(span.begin).line << " may change" << note
-                         << "a kernel file is read and never run; if nothing changes the list, "
+  return builder.error() << "'" << name << "' holds a "
+                         << (value.asRecord(Record::Kind::Dict) ? "dictionary" : "list")
+                         << " that line " << file.source.position(span.begin).line << " may change"
+                         << note
+                         << "a kernel file is read and never run; if nothing changes it, "
                             "write it as a tuple";
 }
 
@@ -110,12 +129,12 @@ FailureOr<Val> Evaluator::resolve(const SyntaxTree &file, StringRef name, const 
   case Binding::Kind::Function:
     return Val(FileFunction{&file, binding.function});
   case Binding::Kind::Import:
-    if (const Val *value = library.findPath(binding.path))
+    if (std::optional<Val> value = TRY(findImport(file, binding)))
       return *value;
     return builder.error() << "'" << name << "' stands for '" << binding.path
                            << "', which is not part of the language" << note
                            << "a kernel file is read and never run, so it can import only from "
-                              "despina, triton and math";
+                              "despina, triton, math and the files beside it";
   case Binding::Kind::Constant:
     if (!fileConstants.contains(&binding)) {
       Val value = TRY(evaluateOutside(scope, *binding.value, binding.span.begin));
@@ -136,6 +155,7 @@ FailureOr<Val> Evaluator::resolve(const SyntaxTree &file, StringRef name, const 
     break;
   }
   return builder.error() << "'" << name << "' is set on line " << line
+                         << (file.isImported ? " of " + file.source.path().str() : "")
                          << " by a statement that would have to be run" << note
                          << "a kernel file is read and never run; it understands imports, "
                             "top-level constants and @jit functions";

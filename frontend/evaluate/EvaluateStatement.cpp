@@ -1,4 +1,4 @@
-// Statements, apart from loops.
+// Statements, apart from loops and assignments.
 
 #include "frontend/evaluate/Constants.h"
 #include "frontend/evaluate/Evaluator.h"
@@ -78,65 +78,6 @@ LogicalResult Evaluator::executeExpression(const Stmt &stmt) {
   return success();
 }
 
-Val Evaluator::decay(const Val &value) {
-  if (frame->isConstexpr)
-    return value;
-  if (std::optional<DType> type = Builder::typeOfLiteral(value))
-    return builder.constant(value, *type);
-  if (!value.asTuple())
-    return value;
-  Record tuple = *value.asTuple();
-  builder.spend(tuple.items.size());
-  // A named tuple may mix run-time fields with constants, which must stay what they are.
-  for (Val &item : tuple.items)
-    item = tuple.fields.empty() ? decay(item) : item;
-  return tuple;
-}
-
-LogicalResult Evaluator::unpack(const Expr &target, const Val &value, Setter set) {
-  if (target.kind == Expr::Kind::Name) {
-    set(target.text, value);
-    return success();
-  }
-  Span place = placeOf(target.span);
-  if (target.kind != Expr::Kind::Tuple)
-    return builder.error(place) << "cannot assign to a part of a value" << note
-                                << "tiles and tuples never change: make a new one, for example "
-                                   "with tl.where, or write to memory with tl.store";
-  if (!value.asRecord())
-    return builder.error(place) << "cannot unpack " << value;
-
-  std::vector<Val> items = TRY(itemsOf(builder, value));
-  auto isStarred = [](const Expr *item) { return item->kind == Expr::Kind::Starred; };
-  size_t stars = llvm::count_if(target.operands, isStarred);
-  size_t fixed = target.operands.size() - stars;
-  if (stars > 1 || items.size() < fixed || (stars == 0 && items.size() > fixed))
-    return builder.error(place) << "cannot unpack " << items.size() << " values into "
-                                << target.operands.size() << " targets";
-  ArrayRef<Val> rest = items;
-  for (const Expr *item : target.operands) {
-    size_t count = isStarred(item) ? items.size() - fixed : 1;
-    TRY(isStarred(item) ? unpack(*item->operands[0], Val::tuple(rest.take_front(count)), set)
-                        : unpack(*item, rest.front(), set));
-    rest = rest.drop_front(count);
-  }
-  return success();
-}
-
-LogicalResult Evaluator::assign(const Expr &target, const Val &value) {
-  return unpack(target, value,
-                [&](StringRef name, Val item) { frame->flow.set(name, std::move(item)); });
-}
-
-LogicalResult Evaluator::executeAssign(const Stmt &stmt) {
-  Val value = TRY(evaluate(*stmt.value));
-  if (!isConstexprAnnotation(stmt.extra))
-    value = decay(value);
-  for (const Expr *target : stmt.targets)
-    TRY(assign(*target, value));
-  return success();
-}
-
 LogicalResult Evaluator::executeIf(const Stmt &stmt) {
   builder.span = placeOf(stmt.value->span);
   Val truth = TRY(evaluateCondition(*stmt.value));
@@ -147,7 +88,9 @@ LogicalResult Evaluator::executeIf(const Stmt &stmt) {
 }
 
 LogicalResult Evaluator::executeReturn(const Stmt &stmt) {
-  frame->flow.doReturn(decay(TRY(evaluate(*stmt.value))));
+  const Callee &callee = frame->callee;
+  frame->flow.doReturn(TRY(callee.constructs ? lookup(callee.definition->parameters.front().name)
+                                             : evaluate(*stmt.value)));
   return success();
 }
 

@@ -3,6 +3,7 @@
 //
 // Each part has its file: EvaluateExpression, EvaluateStatement, EvaluateLoop, EvaluateCall,
 // EvaluateName, EvaluateMember (attributes and subscripts), Text and HostBridge.
+// Assignments, Aggregates and Imports have theirs too.
 
 #pragma once
 
@@ -16,6 +17,8 @@ struct KernelOptions;
 
 namespace despina::frontend {
 
+class Neighbours;
+
 /// A function that is ready to run.
 struct Callee {
   const FunctionDef *definition = nullptr;
@@ -23,12 +26,15 @@ struct Callee {
   const SyntaxTree *file = nullptr;
   HostHandle handle = 0;
   const std::vector<HostValue> *defaults = nullptr;
+  bool followsPython = false; ///< See `Frame::isConstexpr`.
+  bool constructs = false;    ///< It is an `__init__`, which fills in `self` and returns it.
 };
 
 class Evaluator {
 public:
-  /// A kernel file has no host.
-  Evaluator(mlir::MLIRContext &context, Host *host, const KernelOptions &options);
+  /// A kernel file has neighbours, and no host.
+  Evaluator(mlir::MLIRContext &context, Host *host, const Neighbours *neighbours,
+            const KernelOptions &options);
 
   Builder builder;
   const KernelOptions &options;
@@ -36,7 +42,7 @@ public:
 
   /// A FileFunction, or a host's function, which is parsed on first use.
   FailureOr<Callee> load(const Val &function);
-  /// One value for each parameter, in order. A `*rest` parameter gets a tuple.
+  /// One value for each parameter, in order. A `*rest` parameter gets a tuple, and `**rest` a Dict.
   FailureOr<std::vector<Passed>> bind(const Callee &callee, ArrayRef<Passed> arguments);
   FailureOr<Val> run(const Callee &callee, ArrayRef<Passed> parameters);
   FailureOr<Val> call(const Val &function, ArrayRef<Passed> arguments);
@@ -49,6 +55,9 @@ public:
   /// Nothing if `object` has no such attribute.
   FailureOr<std::optional<Val>> findAttribute(const Val &object, StringRef name);
   FailureOr<Val> attribute(const Val &object, StringRef name);
+
+  /// Whether one aggregate class is another, or inherits from it.
+  FailureOr<bool> derivesFrom(Val aggregateClass, const Val &base);
 
   /// Python's `format`, after the `conversion` 'r' or 's' if any. A run-time value gives a Text.
   FailureOr<Val> format(const Val &value, StringRef conversion = "s", StringRef specification = "");
@@ -95,10 +104,12 @@ private:
   FailureOr<std::vector<Val>> evaluateItems(ArrayRef<const Expr *> items);
   FailureOr<Val> evaluateLiteral(const Expr &expr);
   FailureOr<Val> evaluateSequence(const Expr &expr);
+  FailureOr<Val> evaluateDict(const Expr &expr);
   FailureOr<Val> evaluateFormat(const Expr &expr);
   FailureOr<Val> evaluateMember(const Expr &expr);
   FailureOr<Val> evaluateUnary(const Expr &expr);
   FailureOr<Val> evaluateBinary(const Expr &expr);
+  FailureOr<Val> applyPower(const Val &base, const Val &exponent);
   FailureOr<Val> evaluateChain(const Expr &expr);
   FailureOr<Val> evaluateLogical(const Expr &expr, bool onlyTruth);
   FailureOr<Val> evaluateNamed(const Expr &expr);
@@ -115,15 +126,53 @@ private:
   /// As `evaluateCall` and `call`, but the result may be a Perhaps.
   FailureOr<Val> evaluateUnusedCall(const Expr &expr);
   FailureOr<Val> invoke(const Val &function, ArrayRef<Passed> arguments);
+  FailureOr<Val> inlineCall(const Callee &callee, ArrayRef<Passed> arguments);
+  FailureOr<Val> callObject(const Val &object, ArrayRef<Passed> arguments);
   /// The value in a Perhaps, where the program stops if it has none; any other value as it is.
   Val demand(const Val &value);
   FailureOr<Val> defaultFor(const Callee &callee, size_t index);
   FailureOr<Val> construct(const Record &tupleClass, ArrayRef<Passed> arguments);
+  /// Gives each argument to its parameter. What no argument fills is left without a name.
+  FailureOr<std::vector<Passed>> match(StringRef callee, ArrayRef<Parameter> parameters,
+                                       ArrayRef<Passed> arguments);
+
+  // Aggregates.
+  struct Field {
+    StringRef name;
+    StringRef annotation; ///< Its last word, such as "tensor" or "constexpr".
+  };
+  struct Member {
+    Val value;
+    StringRef decorator; ///< "staticmethod", "classmethod", "property" or empty.
+  };
+  FailureOr<std::optional<Val>> baseOf(const FileFunction &aggregateClass);
+  FailureOr<std::vector<Field>> fieldsOf(const Val &aggregateClass);
+  FailureOr<std::optional<Member>> memberOf(const Val &aggregateClass, StringRef name);
+  /// Of an aggregate or its class.
+  FailureOr<std::optional<Val>> aggregateAttribute(const Val &object, StringRef name);
+  FailureOr<Val> constructAggregate(const Val &aggregateClass, ArrayRef<Passed> arguments);
+  FailureOr<Val> readAggregate(HostObject instance);
+  /// Puts the fields in order, and checks each against its annotation.
+  FailureOr<Val> completeAggregate(const Record &partial);
+  /// Nothing if `object` is no aggregate, lacks the method, or answers `NotImplemented`.
+  FailureOr<std::optional<Val>> callSpecial(const Val &object, const llvm::Twine &name,
+                                            ArrayRef<Val> arguments = {});
+  FailureOr<Val> applyOverloaded(Operator op, const Val &left, const Val &right);
 
   // Names, attributes and subscripts.
   FailureOr<Val> lookup(StringRef name);
   FailureOr<std::optional<Val>> findGlobal(StringRef name);
+  FailureOr<std::optional<Val>> findInFile(const SyntaxTree &file, StringRef name,
+                                           uint32_t visibleBefore = UINT32_MAX);
   FailureOr<Val> resolve(const SyntaxTree &file, StringRef name, const Binding &binding);
+  /// What a dotted path names in a kernel file, or nothing if it is not in the language or beside
+  /// it.
+  FailureOr<std::optional<Val>> findImport(const SyntaxTree &importer, const Binding &statement);
+  FailureOr<std::optional<Val>> findSubmodule(StringRef stem, StringRef name);
+  FailureOr<std::optional<Val>> moduleAttribute(FileModule module, StringRef name);
+  /// What `from module import *` binds to `name`.
+  FailureOr<std::optional<Val>> findExported(FileModule module, StringRef name);
+  LogicalResult checkImported(const SyntaxTree &file, StringRef name, const Val &value);
   LogicalResult checkUndisturbed(const SyntaxTree &file, StringRef name, const Val &value);
   /// Evaluates an expression that stands outside any function's body.
   FailureOr<Val> evaluateOutside(const Callee &scope, const Expr &expr, uint32_t visibleBefore);
@@ -132,7 +181,6 @@ private:
   std::optional<Val> typeAttribute(const TypeVal &type, StringRef name) const;
   std::optional<Val> recordAttribute(const Val &value, StringRef name) const;
   FailureOr<Val> subscript(const Val &object, const Val &index);
-  FailureOr<Val> subscriptTensor(Tensor tensor, ArrayRef<Val> indices);
 
   // Statements.
   LogicalResult execute(const Suite &suite);
@@ -147,10 +195,19 @@ private:
   LogicalResult executeRange(const Stmt &stmt, const Record &range);
   FailureOr<Val> outlive(StringRef name, const Val &before, const Val &last, Tensor runs);
   LogicalResult executeWhile(const Stmt &stmt);
-  using Setter = llvm::function_ref<void(StringRef, Val)>;
+
+  // Assignments.
+  using Setter = llvm::function_ref<LogicalResult(const Expr &target, const Val &value)>;
   LogicalResult unpack(const Expr &target, const Val &value, Setter set);
-  LogicalResult assign(const Expr &target, const Val &value);
-  /// What a plain assignment or a `return` makes of a value: its numbers become run-time scalars.
+  /// With `decays`, as a plain assignment does it; otherwise constants stay what they are.
+  LogicalResult assign(const Expr &target, const Val &value, bool decays = false);
+  /// Gives the part `x[i]` or `self.name` the value that `compute` returns, which may read it
+  /// first.
+  using Update = llvm::function_ref<FailureOr<Val>(llvm::function_ref<FailureOr<Val>()> read)>;
+  LogicalResult assignItems(const Expr &target, Update compute);
+  LogicalResult assignField(const Expr &target, Update compute);
+  bool isDeclaredConstexpr(StringRef name) const;
+  /// What a plain assignment makes of a value: its numbers become run-time scalars.
   Val decay(const Val &value);
 
   // The host.
@@ -163,6 +220,7 @@ private:
   FailureOr<Val> applyHostBinary(Operator op, const Val &left, const Val &right);
 
   Host *host;
+  const Neighbours *neighbours;
   Frame *frame = nullptr;
   unsigned callDepth = 0;
   unsigned evaluationDepth = 0;
@@ -170,13 +228,21 @@ private:
   struct HostFunction {
     std::unique_ptr<SyntaxTree> tree;
     std::optional<std::vector<HostValue>> defaults;
+    bool followsPython = false;
     llvm::StringMap<std::optional<Val>> globals;
   };
   std::map<HostHandle, HostFunction> hostFunctions;
   llvm::DenseMap<const Binding *, Val> fileConstants;
+  /// The imports being followed, which a cycle of them must pass over.
+  llvm::SmallVector<const Binding *> openImports;
   llvm::BumpPtrAllocator arena;
   llvm::UniqueStringSaver strings{arena};
 };
+
+/// Whether Triton's builtins pass its compiler along under this name. Here it is None, and ignored.
+inline bool isCompilerArgument(StringRef name) {
+  return name == "_semantic" || name == "_builder" || name == "_generator";
+}
 
 /// Whether an annotation is `tl.constexpr`, however that was imported or quoted.
 bool isConstexprAnnotation(const Expr *annotation);

@@ -80,8 +80,14 @@ bool Flow::align(Val &a, Val &b) {
     Record y = *b.asRecord();
     if (x.kind != y.kind || x.fields != y.fields || x.items.size() != y.items.size())
       return false;
-    // A block's shape must stay a constant.
+    // Keys, types, and a block's shape and options must stay constants.
+    if (x.kind == Record::Kind::TypeOf ||
+        (x.kind == Record::Kind::Dict && !x.items[0].isIdentical(y.items[0])))
+      return false;
     if (x.kind >= Record::Kind::BlockPointer && !x.items[3].isIdentical(y.items[3]))
+      return false;
+    if (x.kind == Record::Kind::Descriptor &&
+        !(x.items[4].isIdentical(y.items[4]) && x.items[5].isIdentical(y.items[5])))
       return false;
     if (x.kind == Record::Kind::BlockPointer) {
       widenOffsets(x, y);

@@ -55,9 +55,14 @@ FailureOr<Val> Evaluator::fromHost(const HostValue &value) {
     return builder.error() << "'" << value.text << "' cannot be used in a kernel";
   case Kind::Function:
   case Kind::Object:
+  case Kind::Aggregate:
+  case Kind::AggregateClass:
     if (!host)
       return builder.error() << "a kernel file cannot take a host's object as an argument";
-    return Val(HostObject{value.handle, value.kind == Kind::Function, save(value.text)});
+    if (value.kind == Kind::Aggregate)
+      return readAggregate(HostObject{value.handle, false, save(value.text)});
+    return Val(HostObject{value.handle, value.kind == Kind::Function, save(value.text),
+                          value.kind == Kind::AggregateClass});
   case Kind::Tuple:
   case Kind::TupleClass:
     break;
@@ -125,10 +130,11 @@ FailureOr<Callee> Evaluator::loadFromHost(HostObject function) {
     FunctionSource source = TRY(ask(host->source(function.handle)));
     loaded.tree = std::make_unique<SyntaxTree>(source.text, source.file, source.firstLine);
     loaded.defaults = std::move(source.defaults);
+    loaded.followsPython = source.followsPython;
     TRY(Parser::parseFunction(*loaded.tree, builder.diagnostic));
   }
   return Callee{&loaded.tree->functions.front(), nullptr, function.handle,
-                loaded.defaults ? &*loaded.defaults : nullptr};
+                loaded.defaults ? &*loaded.defaults : nullptr, loaded.followsPython};
 }
 
 FailureOr<Val> Evaluator::callHost(const HostValue &function, ArrayRef<Passed> arguments) {
@@ -157,10 +163,7 @@ FailureOr<Val> Evaluator::applyHostBinary(Operator op, const Val &left, const Va
   using enum Operator;
   if (op == In || op == NotIn)
     return Val(isTruthy(TRY(askPython("operator.contains", {right, left}))) == (op == In));
-  static constexpr StringRef names[] = {
-      "add",  "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift",
-      "and_", "or_", "xor", "eq",      "ne",       "lt",  "le",  "gt",     "ge"};
-  return askPython("operator." + names[static_cast<size_t>(op)], {left, right});
+  return askPython("operator." + specialName(op), {left, right});
 }
 
 } // namespace despina::frontend

@@ -29,9 +29,10 @@ def _is_power_of_two(i):
 
 
 @despina.constexpr_function
-def _widen_bfloat16(x):
-    x = tl.to_tensor(x)
-    return x.to(tl.float32) if x.dtype.is_bf16() else x
+def _axis(axis, rank):
+    if not -rank <= axis < rank:
+        raise ValueError(f"there is no axis {axis} in a tile of rank {rank}")
+    return int(axis) % rank
 
 
 @despina.jit
@@ -50,17 +51,12 @@ def zeros_like(input):
 
 
 @despina.jit
-def clamp(x, min, max, propagate_nan=tl.PropagateNan.NONE):
-    return tl.minimum(tl.maximum(x, min, propagate_nan), max, propagate_nan)
-
-
-@despina.jit
 def sigmoid(x):
     return 1 / (1 + tl.exp(-x))
 
 
 @despina.jit
-def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
+def softmax(x, dim=None, keep_dims=None, ieee_rounding=False):
     axis: tl.constexpr = 0 if dim is None else dim
     weights = tl.exp(x - tl.max(x, axis, keep_dims=True))
     return tl.fdiv(weights, tl.sum(weights, axis, keep_dims=True), ieee_rounding)
@@ -69,6 +65,19 @@ def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
 @despina.jit
 def ravel(x, can_reorder=False):
     return tl.reshape(x, x.numel)
+
+
+@despina.jit
+def squeeze(x, dim):
+    axis: tl.constexpr = _axis(dim, len(x.shape))
+    if x.shape[axis] != 1:
+        raise ValueError(f"only an axis of extent 1 can be squeezed out, and axis {dim} has {x.shape[axis]}")
+    return x.reshape(x.shape[:axis] + x.shape[axis + 1 :])
+
+
+@despina.jit
+def unsqueeze(x, dim):
+    return tl.expand_dims(x, dim)
 
 
 @despina.jit
@@ -87,3 +96,42 @@ def swizzle2d(i, j, size_i, size_j, size_g):
     height = tl.minimum(size_i - top, size_g)
     within = place % per_group
     return top + within % height, within // height
+
+
+@despina.jit
+def expect_zero(x, mask):
+    tl.device_assert(x == 0, "'expect_zero' found a value that is not zero", mask)
+    return x
+
+
+@despina.jit
+def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
+    symbol, dtype = arg_type_symbol_dict[tuple(tl.to_tensor(each).dtype for each in args)]
+    return tl._call_symbol(symbol, dtype, args)
+
+
+@despina.jit
+def _has_passed(deadline):
+    """Each thread reads the timer for itself. A histogram counts one reading, on which all then agree."""
+    late = tl.extra.cuda.globaltimer().to(tl.uint64) >= deadline
+    return tl.histogram(late[None].to(tl.int32), 1).item() == 0
+
+
+@despina.jit
+def atomic_poll(pointer, expected_value, sem=None, scope=None, timeout_ns=None):
+    if not pointer.dtype.is_ptr() or not pointer.dtype.element_ty.is_int():
+        raise TypeError(f"'atomic_poll' takes pointers to integers, not {pointer}")
+    if isinstance(timeout_ns, int) and timeout_ns < 0:
+        raise ValueError(f"a timeout cannot be negative, but this is {timeout_ns}")
+    expected = tl.cast(expected_value, pointer.dtype.element_ty).broadcast_to(pointer.shape)
+    if timeout_ns is not None:
+        patience = tl.minimum(tl.maximum(timeout_ns, 0).to(tl.uint64), 2**62)
+        deadline = tl.extra.cuda.globaltimer().to(tl.uint64) + patience
+    waiting = tl.full(pointer.shape, True, tl.int1)
+    while True:
+        waiting &= tl.atomic_load(pointer, waiting, sem, scope) != expected
+        if not tl.reduce_or(waiting, None):
+            break
+        if timeout_ns is not None and _has_passed(deadline):
+            break
+    return ~waiting if timeout_ns is not None else tl.full(pointer.shape, True, tl.int1)

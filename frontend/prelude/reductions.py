@@ -45,7 +45,7 @@ def _lesser(a, i, b, j):
 
 @despina.jit
 def _extremum(x, axis, with_index, keep_dims, plain, indexed):
-    x = tl._widen_bfloat16(x)
+    x = tl.to_tensor(x)
     if not with_index:
         if x.dtype.primitive_bitwidth < 32:
             x = x.to(tl.float32 if x.dtype.is_floating() else tl.int32)
@@ -55,9 +55,7 @@ def _extremum(x, axis, with_index, keep_dims, plain, indexed):
         index = tl.arange(0, x.numel).reshape(x.shape)
     else:
         rank: tl.constexpr = len(x.shape)
-        if not -rank <= axis < rank:
-            raise ValueError(f"there is no axis {axis} in a tile of rank {rank}")
-        along: tl.constexpr = [x.shape[d] if d == axis % rank else 1 for d in range(rank)]
+        along: tl.constexpr = [x.shape[d] if d == tl._axis(axis, rank) else 1 for d in range(rank)]
         index = tl.arange(0, x.shape[axis]).reshape(along).broadcast_to(x.shape)
     if x.numel > 16384 or x.dtype.primitive_bitwidth < 16:
         return tl.reduce((x, index), axis, indexed, keep_dims)
@@ -103,6 +101,14 @@ def sum(input, axis=None, keep_dims=False, dtype=None):
 
 
 @despina.jit
+def mean(input, axis=None, keep_dims=False, dtype=None):
+    x = tl.to_tensor(input)
+    total = sum(x, axis, keep_dims, tl.float64 if tl.float64 in (x.dtype, dtype) else tl.float32)
+    average = total / (x.numel // total.numel)
+    return average if dtype is None else average.to(dtype)
+
+
+@despina.jit
 def xor_sum(input, axis=None, keep_dims=False):
     return tl.reduce(input, axis, _xor, keep_dims)
 
@@ -113,10 +119,20 @@ def reduce_or(input, axis, keep_dims=False):
 
 
 @despina.jit
-def cumsum(input, axis=0, reverse=False, dtype=None):
-    return tl.associative_scan(_summable(tl._widen_bfloat16(input), dtype), axis, _add, reverse)
+def _accumulate(input, axis, combine, reverse, dtype):
+    """With eight bits of precision, a running total in bfloat16 would soon stop growing."""
+    x = tl.to_tensor(input)
+    result = _summable(x, dtype).dtype
+    return tl.associative_scan(x.to(tl.float32 if result.is_bf16() else result), axis, combine, reverse).to(
+        result
+    )
 
 
 @despina.jit
-def cumprod(input, axis=0, reverse=False):
-    return tl.associative_scan(tl._widen_bfloat16(input), axis, _multiply, reverse)
+def cumsum(input, axis=0, reverse=False, dtype=None):
+    return _accumulate(input, axis, _add, reverse, dtype)
+
+
+@despina.jit
+def cumprod(input, axis=0, reverse=False, dtype=None):
+    return _accumulate(input, axis, _multiply, reverse, dtype)

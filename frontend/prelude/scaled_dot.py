@@ -43,7 +43,7 @@ def _descale(x, scale, format, packed_along_k, dtype):
     if scale is None:
         return x.to(dtype)
 
-    group: tl.constexpr = 16 if scale.dtype.is_fp8e4nv() else 32
+    group: tl.constexpr = 16 if 16 * scale.shape[-1] == x.shape[-1] else 32
     shape: tl.constexpr = (*x.shape[:-1], x.shape[-1] // group)
     if scale.shape != shape:
         raise ValueError(f"one scale for each {group} elements makes the shape {shape}, not {scale.shape}")

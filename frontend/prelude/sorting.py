@@ -49,7 +49,7 @@ def _least(keys, count):
     rows: tl.constexpr = keys.shape[0]
     padding: tl.constexpr = tl._next_power_of_2(keys.shape[1]) - keys.shape[1]
     if padding:
-        keys = tl._concat(keys, tl.full((rows, padding), keys.dtype.get_int_max_value(), keys.dtype), 1)
+        keys = tl.cat(keys, tl.full((rows, padding), keys.dtype.get_int_max_value(), keys.dtype), dim=1)
 
     run: tl.constexpr = tl._next_power_of_2(count)
     for level in tl.static_range(tl._log2(run)):
@@ -74,9 +74,7 @@ def _along_axis(network, x, dim, count, descending):
     if not isinstance(x, tl.tensor) or x.dtype.is_ptr() or len(x.shape) == 0:
         raise TypeError(f"only a tile of numbers can be sorted, not {x}")
     rank: tl.constexpr = len(x.shape)
-    if dim is not None and not -rank <= dim < rank:
-        raise ValueError(f"there is no axis {dim} in a tile of rank {rank}")
-    axis: tl.constexpr = rank - 1 if dim is None else dim % rank
+    axis: tl.constexpr = rank - 1 if dim is None else tl._axis(dim, rank)
     length: tl.constexpr = x.shape[axis]
     kept: tl.constexpr = length if count is None else count
     if not 0 < kept <= length:
@@ -94,8 +92,8 @@ def sort(x, dim=None, descending=0):
 
 
 @despina.jit
-def topk(x, k, dim=None):
-    return _along_axis(_least, x, dim, k, True)
+def topk(x, k, dim=None, descending=True):
+    return _along_axis(_least, x, dim, k, descending)
 
 
 @despina.jit

@@ -52,6 +52,8 @@ enum class Operator : uint8_t {
 };
 
 StringRef spelling(Operator op);
+/// The method that overloads it, such as "__add__", or with `isReflected` "__radd__".
+std::string specialName(Operator op, bool isReflected = false);
 inline bool isComparison(Operator op) { return op >= Operator::Eq && op <= Operator::NotIn; }
 
 struct FunctionDef;
@@ -72,9 +74,10 @@ struct Expr {
     Subscript,     ///< operands: value, index
     Slice,         ///< operands: start, stop, step
     Call,          ///< operands: callee, arguments...
-    Keyword,       ///< `text`=operand, as an argument.
+    Keyword,       ///< `text`=operand as an argument, or **operand if `text` is empty.
     Starred,       ///< *operand
     Tuple,         ///< (operands...), or [operands...] if `text` is "list".
+    Dict,          ///< operands: key, value, key, value...
     Comprehension, ///< operands: element, clauses... `text` is as for a Tuple.
     ForClause,     ///< operands: target, iterable. Any other clause is a condition.
     Unary,         ///< `op` operand
@@ -93,6 +96,14 @@ struct Expr {
   ArrayRef<const Expr *> operands;
   const llvm::APInt *integer = nullptr;
   double real = 0;
+
+  /// What its attributes and subscripts start from: `x` for `x[i].y`.
+  const Expr &root() const {
+    const Expr *expr = this;
+    while (expr->kind == Kind::Attribute || expr->kind == Kind::Subscript)
+      expr = expr->operands[0];
+    return *expr;
+  }
 };
 
 struct Stmt;
@@ -123,10 +134,11 @@ struct Stmt {
   Suite otherwise;
   /// Of a loop: each name that its body may assign.
   std::vector<StringRef> assigned;
+  bool isAugmented = false; ///< It was written with an operator, as `x += y`.
 };
 
 struct Parameter {
-  enum class Kind : uint8_t { Plain, Rest, KeywordOnly };
+  enum class Kind : uint8_t { Plain, Rest, KeywordOnly, RestOfKeywords };
   Kind kind = Kind::Plain;
   StringRef name;
   Span span;
@@ -134,6 +146,7 @@ struct Parameter {
   const Expr *defaultValue = nullptr;
 };
 
+/// A function, or a class of a kernel file, whose `parameters` are its fields.
 struct FunctionDef {
   StringRef name;
   Span span; ///< Of its name.
@@ -145,6 +158,15 @@ struct FunctionDef {
   llvm::DenseSet<StringRef> locals;
   /// The names that it may read after a `for` loop has left them behind.
   llvm::DenseSet<StringRef> readOutsideLoops;
+  /// The annotation of each statement `name: annotation`, which holds for all its assignments.
+  llvm::DenseMap<StringRef, const Expr *> declarations;
+  /// The targets `x[i]` after which nothing reads `x`.
+  llvm::DenseSet<const Expr *> unreadTargets;
+
+  // Of a class.
+  const Expr *base = nullptr;
+  std::vector<const FunctionDef *> methods;
+  std::vector<Parameter> constants;
 
   bool hasDecorator(StringRef word) const { return llvm::is_contained(decorators, word); }
 };
@@ -154,8 +176,8 @@ struct Binding {
   enum class Kind : uint8_t {
     Import,     ///< `path`
     Constant,   ///< `value`
-    Function,   ///< `function`
-    TupleClass, ///< `function`'s parameters are the fields.
+    Function,   ///< `function`, which may be an aggregate class.
+    TupleClass, ///< `function`
     Skipped,    ///< By a statement that would have to be run.
   };
   Kind kind;
@@ -188,7 +210,12 @@ struct SyntaxTree {
   /// Of a kernel file: each name's bindings, in the order of the text.
   llvm::StringMap<llvm::SmallVector<Binding, 1>> bindings;
   std::vector<Binding> starImports;
+  /// The dotted path of each thing that it imports. One that starts with a dot is relative.
+  std::vector<std::string> imports;
+  bool isImported = false; ///< By another kernel file, which may call any of its functions.
   llvm::StringMap<Disturbance> disturbances;
+  /// Each `name` of a statement `module.name = ...`, or "" for a use of `setattr`.
+  llvm::StringMap<Span> assignedAttributes;
   /// A use of `globals` or `exec`, which may bind any name.
   std::optional<Span> opaqueCode;
 

@@ -35,6 +35,8 @@ public:
 
   void run() {
     scan({0, tokens.size() - 1}, /*inFunction=*/false);
+    if (tree.isImported)
+      llvm::append_range(named, bodies.keys());
     while (!named.empty())
       for (Range body : std::exchange(bodies[named.pop_back_val()], {}))
         scan(body, /*inFunction=*/true);
@@ -177,6 +179,11 @@ private:
       } else if (closes(token)) {
         brackets.pop_back();
       }
+      if (token.is("setattr"))
+        tree.assignedAttributes.try_emplace("", token.span);
+      if (at >= 2 && previous.is(".") && at < targetsEnd && !tokens[at - 2].is("self") &&
+          !isAmong(tokens[at + 1], {".", "(", "["}))
+        tree.assignedAttributes.try_emplace(token.text(), token.span);
       if (token.kind != Token::Kind::Name || previous.is("."))
         continue;
 

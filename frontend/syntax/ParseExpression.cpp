@@ -9,6 +9,17 @@ namespace despina::frontend {
 
 using Kind = Expr::Kind;
 
+std::string specialName(Operator op, bool isReflected) {
+  static constexpr StringRef words[] = {
+      "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift",
+      "and", "or",  "xor", "eq",      "ne",       "lt",  "le",  "gt",     "ge",     "",
+      "",    "",    "",    "",        "",         "",    "neg", "pos",    "invert"};
+  auto index = static_cast<size_t>(op);
+  if (isReflected && op >= Operator::Lt)
+    index = op <= Operator::Le ? index + 2 : index - 2;
+  return ((isReflected && !isComparison(op) ? "__r" : "__") + words[index] + "__").str();
+}
+
 StringRef spelling(Operator op) {
   static constexpr StringRef spellings[] = {
       "+",      "-",  "*",      "/",   "//", "%",   "**", "@", "<<", ">>",
@@ -268,8 +279,9 @@ Parser::ExprResult Parser::parseCall(const Expr *callee) {
   while (!peek().is(")")) {
     Span first = peek().span;
     if (accept("**")) {
-      TRY(parseExpression());
-      operands.push_back(make(Kind::Unsupported, since(first), {}, "a '**' argument"));
+      const Expr *value = TRY(parseExpression());
+      operands.push_back(make(Kind::Keyword, since(first), value));
+      afterKeyword = true;
     } else if (peek(1).is("=")) {
       StringRef name = TRY(expectName()).text();
       take();
@@ -310,10 +322,8 @@ Parser::ExprResult Parser::parseAtom() {
     return parseStrings();
   if (peek().is("(") || peek().is("["))
     return parseBracketed();
-  if (peek().is("{")) {
-    skipBracketed();
-    return make(Kind::Unsupported, since(first), {}, "a dictionary or a set");
-  }
+  if (peek().is("{"))
+    return parseBraced();
   for (auto [word, kind] : {std::pair("None", Kind::None), std::pair("True", Kind::True),
                             std::pair("False", Kind::False), std::pair("...", Kind::Ellipsis)})
     if (accept(word))
@@ -346,6 +356,25 @@ Parser::ExprResult Parser::parseBracketed() {
       return expected("',' or '" + close + "'");
   }
   return make(Kind::Tuple, since(first), items, name);
+}
+
+Parser::ExprResult Parser::parseBraced() {
+  size_t opening = next;
+  Span first = take().span;
+  Exprs operands;
+  while (!peek().is("}") && !peek().is("**")) {
+    operands.push_back(TRY(parseStarred()));
+    if (!accept(":"))
+      break;
+    operands.push_back(TRY(parseExpression()));
+    if (!accept(","))
+      break;
+  }
+  if (operands.size() % 2 == 0 && accept("}"))
+    return make(Kind::Dict, since(first), operands);
+  next = opening;
+  skipBracketed();
+  return make(Kind::Unsupported, since(first), {}, "a set, or a dictionary with 'for' or '**'");
 }
 
 Parser::ExprResult Parser::parseComprehension(const Expr *element) {

@@ -1,7 +1,7 @@
 // The top level of a kernel file, which is read and never run.
 //
-// Imports, assignments, @jit functions and named tuples become bindings. Other statements are
-// skipped, and Effects.h finds what they might have changed.
+// Imports, assignments, @jit functions, named tuples and aggregates become bindings. Other
+// statements are skipped, and Effects.h finds what they might have changed.
 
 #include "frontend/syntax/Effects.h"
 #include "frontend/syntax/Parser.h"
@@ -72,41 +72,63 @@ void Parser::bindConstants(const Expr *target, const Expr *value, Span statement
 LogicalResult Parser::parseTopLevelDefinition() {
   Span first = peek().span;
   llvm::SmallVector<StringRef, 2> decorators = TRY(parseDecorators());
-  if (peek().is("def") && (llvm::is_contained(decorators, "jit") ||
-                           llvm::is_contained(decorators, "constexpr_function"))) {
+  if (peek().is("def") && llvm::any_of(decorators, [](StringRef word) {
+        return llvm::is_contained({"jit", "constexpr_function", "builtin", "extern"}, word);
+      })) {
     const FunctionDef *definition = TRY(parseDefinition(decorators));
     bind(definition->name, {.kind = Kind::Function, .span = first, .function = definition});
     return success();
   }
-  if (peek().is("class") && peek(2).is("(") &&
-      (peek(3).is("NamedTuple") || peek(5).is("NamedTuple")))
-    return parseTupleClass();
+  bool isTuple = peek(2).is("(") && (peek(3).is("NamedTuple") || peek(5).is("NamedTuple"));
+  if (peek().is("class") && (isTuple || llvm::is_contained(decorators, "aggregate")))
+    return parseClass(decorators);
   bind(peek(1).text(), {Kind::Skipped, peek().span});
   skipStatement();
   return success();
 }
 
-LogicalResult Parser::parseTupleClass() {
+LogicalResult Parser::parseClass(ArrayRef<StringRef> decorators) {
   Span first = take().span;
   Token name = TRY(expectName());
   FunctionDef &definition = tree.functions.emplace_back();
   definition.name = name.text();
   definition.span = name.span;
-  skipBracketed();
+  definition.decorators.assign(decorators);
+  if (accept("(")) {
+    if (!peek().is(")"))
+      definition.base = TRY(parseExpression());
+    TRY(expect(")"));
+  }
   TRY(expect(":"));
   bool isBlock = accept(Token::Kind::Newline) && accept(Token::Kind::Indent);
-  do {
-    if (peek().kind == Token::Kind::Name && peek(1).is(":")) {
-      Parameter field{.name = peek().text(), .span = peek().span};
-      next += 2;
+  do
+    TRY(parseMember(definition));
+  while (isBlock && !accept(Token::Kind::Dedent) && peek().kind != Token::Kind::End);
+  bind(definition.name,
+       {.kind = definition.hasDecorator("aggregate") ? Kind::Function : Kind::TupleClass,
+        .span = first,
+        .function = &definition});
+  return success();
+}
+
+LogicalResult Parser::parseMember(FunctionDef &owner) {
+  llvm::SmallVector<StringRef, 2> decorators = TRY(parseDecorators());
+  if (peek().is("def") && owner.hasDecorator("aggregate")) {
+    owner.methods.push_back(TRY(parseDefinition(decorators)));
+    return success();
+  }
+  if (peek().kind == Token::Kind::Name && (peek(1).is(":") || peek(1).is("="))) {
+    Parameter field{.name = peek().text(), .span = take().span};
+    if (accept(":"))
       field.annotation = TRY(parseExpression());
-      if (accept("="))
-        field.defaultValue = TRY(parseExpression());
-      definition.parameters.push_back(field);
-    }
-    skipStatement();
-  } while (isBlock && !accept(Token::Kind::Dedent) && peek().kind != Token::Kind::End);
-  bind(definition.name, {.kind = Kind::TupleClass, .span = first, .function = &definition});
+    if (accept("="))
+      field.defaultValue = TRY(parseList(&Parser::parseStarred));
+    if (field.annotation)
+      owner.parameters.push_back(field);
+    if (field.defaultValue)
+      owner.constants.push_back(field);
+  }
+  skipStatement();
   return success();
 }
 
@@ -128,15 +150,18 @@ LogicalResult Parser::parseImport(bool onlyIfNew) {
       package += TRY(parseDottedName());
     TRY(expect("import"));
     if (accept("*")) {
+      tree.imports.push_back(package);
       tree.starImports.push_back({Kind::Import, since(first), StringRef(package).copy(tree.arena)});
       return success();
     }
-    package += '.';
+    if (!package.ends_with('.'))
+      package += '.';
   }
   bool isParenthesized = accept("(");
   do {
     StringRef name = peek().text();
     std::string path = package + TRY(parseDottedName());
+    tree.imports.push_back(path);
     if (accept("as"))
       name = TRY(expectName()).text();
     else if (package.empty())

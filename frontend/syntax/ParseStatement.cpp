@@ -1,5 +1,6 @@
 // The grammar of statements and of function definitions.
 
+#include "frontend/syntax/Liveness.h"
 #include "frontend/syntax/Parser.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -42,8 +43,8 @@ FailureOr<FunctionDef *> Parser::parseDefinition(ArrayRef<StringRef> decorators)
   if (accept("->"))
     TRY(parseExpression());
   llvm::SaveAndRestore inFunction(function, &definition);
-  pendingAnnotations.clear();
   TRY(parseSuite(definition.body));
+  definition.unreadTargets = findUnreadTargets(definition.body);
   return &definition;
 }
 
@@ -51,8 +52,8 @@ LogicalResult Parser::parseParameters(FunctionDef &definition) {
   TRY(expect("("));
   auto kind = Parameter::Kind::Plain;
   while (!accept(")")) {
-    if (peek().is("**"))
-      return error(peek().span) << "a kernel cannot have a '**' parameter";
+    if (accept("**"))
+      kind = Parameter::Kind::RestOfKeywords;
     bool isRest = accept("*");
     if (isRest ? !peek().is(",") : !accept("/")) {
       Token name = TRY(expectName());
@@ -160,7 +161,8 @@ FailureOr<Stmt *> Parser::parseAssignment() {
   if (accept(":")) {
     stmt->extra = TRY(parseExpression());
     if (!peek().is("=")) {
-      pendingAnnotations[stmt->value->text] = stmt->extra;
+      if (function)
+        function->declarations[stmt->value->text] = stmt->extra;
       return makeStmt(Kind::Pass, first);
     }
   }
@@ -171,10 +173,11 @@ FailureOr<Stmt *> Parser::parseAssignment() {
       take();
       const Expr *right = TRY(parseList(&Parser::parseStarred));
       stmt->targets.push_back(stmt->value);
+      stmt->isAugmented = true;
       stmt->value = make(Expr::Kind::Binary, since(first), op, {stmt->value, right});
     }
   }
-  while (accept("=")) {
+  while (!stmt->isAugmented && accept("=")) {
     stmt->targets.push_back(stmt->value);
     stmt->value = TRY(parseList(&Parser::parseStarred));
   }
@@ -182,8 +185,6 @@ FailureOr<Stmt *> Parser::parseAssignment() {
     TRY(declareTarget(target));
   if (stmt->targets.empty())
     stmt->kind = Kind::Expression;
-  else if (!stmt->extra && stmt->targets.front()->kind == Expr::Kind::Name)
-    stmt->extra = std::exchange(pendingAnnotations[stmt->targets.front()->text], nullptr);
   return stmt;
 }
 
@@ -204,6 +205,8 @@ LogicalResult Parser::declareTarget(const Expr *target, llvm::SmallVectorImpl<St
     return success();
   case Expr::Kind::Attribute:
   case Expr::Kind::Subscript:
+    if (!loops.empty() && target->root().kind == Expr::Kind::Name)
+      loops.back().insert(target->root().text);
     return success();
   default:
     return error(target->span) << "cannot assign to this expression";

@@ -56,6 +56,7 @@ private:
   ExprResult parseIndex();
   ExprResult parseAtom();
   ExprResult parseBracketed();
+  ExprResult parseBraced();
   ExprResult parseComprehension(const Expr *element);
   void skipBracketed();
 
@@ -87,7 +88,8 @@ private:
   // A kernel file's top level.
   LogicalResult parseTopLevel();
   LogicalResult parseTopLevelDefinition();
-  LogicalResult parseTupleClass();
+  LogicalResult parseClass(ArrayRef<StringRef> decorators);
+  LogicalResult parseMember(FunctionDef &owner);
   LogicalResult parseImport(bool onlyIfNew);
   FailureOr<std::string> parseDottedName();
   void bindConstants(const Expr *target, const Expr *value, Span statement);
@@ -104,8 +106,6 @@ private:
   /// For each loop around the current token, the names assigned in it so far.
   std::vector<llvm::SetVector<StringRef>> loops;
   llvm::SmallVector<StringRef> loopTargets;
-  /// From each statement `name: annotation` to the assignment that follows it.
-  llvm::DenseMap<StringRef, const Expr *> pendingAnnotations;
 };
 
 } // namespace despina::frontend

@@ -20,6 +20,7 @@ from .errors import (
     KernelFault,
     OutOfResources,
 )
+from .language._aggregates import aggregate
 from .runtime.autotuner import Config, autotune, heuristics
 from .runtime.jit import (
     JITFunction,
@@ -50,6 +51,7 @@ __all__ = [
     "OutOfResources",
     "TensorDescriptor",
     "TensorWrapper",
+    "aggregate",
     "alias_triton",
     "autotune",
     "backends",

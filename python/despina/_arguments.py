@@ -222,7 +222,8 @@ def convert(thing: Any) -> Any:
         shape, strides, block = (
             tuple(map(operator.index, numbers)) for numbers in (thing.shape, thing.strides, thing.block_shape)
         )
-        return as_array(thing.base), shape, strides, block, thing.padding == "nan"
+        rounds = bool(getattr(thing, "round_f32_to_tf32", False))
+        return as_array(thing.base), shape, strides, block, thing.padding == "nan", rounds
     marks = ("__despina_constexpr__", "__despina_type__", "__despina_function__")
     if any(hasattr(thing, mark) for mark in marks) or foreign_type_name(thing):
         return None

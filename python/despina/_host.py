@@ -32,6 +32,8 @@ class Kind(enum.IntEnum):
     BUILTIN = 8
     FUNCTION = 9
     OBJECT = 10
+    AGGREGATE = 11
+    AGGREGATE_CLASS = 12
 
 
 class Value(NamedTuple):
@@ -121,6 +123,10 @@ class Host:
             return Value(Kind.TUPLE, text=name, elements=tuple(map(self.encode, thing)), fields=fields)
         if hasattr(type(thing), "__despina_function__"):
             return Value(Kind.FUNCTION, text=thing.__name__, handle=self._handle(thing))
+        if isinstance(thing, type) and "__despina_fields__" in vars(thing):
+            return Value(Kind.AGGREGATE_CLASS, text=thing.__name__, handle=self._handle(thing))
+        if "__despina_fields__" in vars(type(thing)):
+            return Value(Kind.AGGREGATE, text=type(thing).__name__, handle=self._handle(thing))
         if path := _builtin_path(thing):
             return Value(Kind.BUILTIN, text=path)
         words = type(thing).__name__
@@ -165,7 +171,7 @@ class Host:
         answer = self._read(ask, owner, name)
         return None if answer is MISSING else self.encode(answer)
 
-    def source(self, function: int) -> tuple[str, bytes, int, Value]:
+    def source(self, function: int) -> tuple[str, bytes, int, Value, bool]:
         kernel = self._objects[function]
         python = kernel._function
         code = python.__code__
@@ -175,7 +181,8 @@ class Host:
         for name, default in (python.__kwdefaults__ or {}).items():
             if isinstance(default, (tuple, list)):
                 self._read(Ask.GLOBAL, python.__kwdefaults__, name)
-        return kernel._text, os.fsencode(code.co_filename), kernel.starting_line_number, self.encode(defaults)
+        place = os.fsencode(code.co_filename), kernel.starting_line_number
+        return kernel._text, *place, self.encode(defaults), kernel._follows_python
 
     def lookup(self, function: int, name: str) -> Value | None:
         python = self._objects[function]._function

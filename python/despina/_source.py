@@ -9,7 +9,9 @@ import linecache
 import os
 import time
 import warnings
+from collections.abc import Callable
 from types import CodeType, FunctionType
+from typing import Any, NoReturn
 
 # About when the program began.
 _START = time.time() - time.process_time()
@@ -70,3 +72,45 @@ def find_source(function: FunctionType) -> tuple[list[str], int]:
             "restart the program, or reload the module"
         )
     return lines, min(places, key=lambda line: abs(line - code.co_firstlineno))
+
+
+def text_from(lines: list[str], first_line: int) -> str:
+    return "".join(inspect.getblock(lines[first_line - 1 :]))
+
+
+class InlineFunction:
+    """A function with no @jit that the compiler inlines all the same, by Python's rules: its variables
+    stay constants, and its loops unroll. Its source is read when a kernel first calls it."""
+
+    __despina_function__ = True
+    __name__: str
+    _follows_python = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = inspect.unwrap(function)
+
+    @staticmethod
+    def of(function: FunctionType) -> InlineFunction:
+        """The same one each time, which the frontend finds as an attribute of the function."""
+        inline = vars(function).get("__despina_inline__")
+        if inline is None or inline.__wrapped__ is not function:
+            inline = vars(function)["__despina_inline__"] = InlineFunction(function)
+        return inline
+
+    @functools.cached_property
+    def _place(self) -> tuple[list[str], int]:
+        if self._function is not vars(self)["__wrapped__"]:
+            raise ValueError(f"{self.__name__} has a decorator, so it can take only compile-time values")
+        return find_source(self._function)
+
+    @property
+    def starting_line_number(self) -> int:
+        return self._place[1]
+
+    @property
+    def _text(self) -> str:
+        return text_from(*self._place)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValueError(f"'{self.__name__}' works only inside a function that has @despina.jit")

@@ -124,10 +124,11 @@ void Binding::addTuple(py::handle tuple, KernelArgument *shape) {
 void Binding::addDescriptor(const py::tuple &parts, KernelArgument *shape) {
   py::object base = parts[0];
   py::tuple extents = parts[1], strides = parts[2];
-  py::object block = parts[3], padsWithNaN = parts[4];
+  py::object block = parts[3], padsWithNaN = parts[4], roundsToTF32 = parts[5];
   appendToKey('[');
   appendConstantToKey(block);
   appendConstantToKey(padsWithNaN);
+  appendConstantToKey(roundsToTF32);
   addArray(base.cast<const Array &>());
   for (py::handle extent : extents)
     addInteger(extent, ScalarType::I32);
@@ -138,6 +139,7 @@ void Binding::addDescriptor(const py::tuple &parts, KernelArgument *shape) {
     shape->elements.resize(1 + extents.size() + strides.size());
     shape->blockShape = block.cast<std::vector<int64_t>>();
     shape->padsWithNaN = padsWithNaN.cast<bool>();
+    shape->roundsToTF32 = roundsToTF32.cast<bool>();
   }
 }
 

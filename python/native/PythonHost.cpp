@@ -69,10 +69,11 @@ HostValue PythonHost::encode(py::handle object) const {
 
 Expected<FunctionSource> PythonHost::source(HostHandle function) {
   return ask([&] {
-    auto [text, file, line, defaults] =
+    auto [text, file, line, defaults, followsPython] =
         host.attr("source")(function)
-            .cast<std::tuple<std::string, std::string, unsigned, py::object>>();
-    return FunctionSource{std::move(text), std::move(file), line, fromPython(defaults).elements};
+            .cast<std::tuple<std::string, std::string, unsigned, py::object, bool>>();
+    return FunctionSource{std::move(text), std::move(file), line, fromPython(defaults).elements,
+                          followsPython};
   });
 }
 

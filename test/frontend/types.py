@@ -46,7 +46,7 @@ def literals(p, one):
     _has(_of(tl.int8) * 0.1, tl.float32)
     _has(_of(tl.int1) + 1, tl.int32)
     _has(tl.where(one > 0, _of(tl.bfloat16), 0.0), tl.bfloat16)
-    _has(tl.maximum(_of(tl.float16), 0.0), tl.float32)
+    _has(tl.maximum(_of(tl.float16), 0.0), tl.float16)
     tenth = 0.1
     _has(_of(tl.float16) * tenth, tl.float32)
     fixed: tl.constexpr = 0.1
@@ -69,7 +69,7 @@ def reductions(p, one):
     _has(tl.max(_of(tl.float16)), tl.float32)
     _has(tl.max(_of(tl.float16), 0, return_indices=True)[0], tl.float16)
     _has(tl.min(_of(tl.uint8)), tl.int32)
-    _has(tl.cumsum(_of(tl.bfloat16)), tl.float32)
+    _has(tl.cumsum(_of(tl.bfloat16)), tl.bfloat16)
 
 
 # A boolean is a byte in memory, and an argument that equals 1 is a constant in the IR alone.

@@ -44,6 +44,11 @@ def where(condition: Operand, x: Operand, y: Operand) -> tensor:
 
 
 @builtin
+def expect_zero(x: tensor, mask: Operand) -> tensor:
+    """`x`, after a `device_assert` that it is zero where `mask` is true."""
+
+
+@builtin
 def minimum(x: Operand, y: Operand, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
     """The lesser of each pair of elements."""
 
@@ -66,7 +71,7 @@ def dot(
     input_precision: Word | None = None,
     allow_tf32: Flag | None = None,
     max_num_imprecise_acc: Constant | None = None,
-    out_dtype: dtype = float32,
+    out_dtype: dtype | None = None,
 ) -> tensor:
     """`acc + input @ other`, for matrices of any size or batches of them.
 
@@ -138,4 +143,14 @@ def inline_asm_elementwise(
 
     `$0`, `$1` and so on are the outputs and then the inputs, each with its LLVM constraint. Elements
     narrower than 32 bits share a register.
+    """
+
+
+@builtin
+def extern_elementwise(
+    lib_name: Word, lib_path: Word, args: Sequence[Operand], arg_type_symbol_dict: Any, is_pure: Flag
+) -> tensor:
+    """Calls a function of libdevice on each element.
+
+    The dictionary maps each tuple of argument types to a symbol, such as "__nv_tanhf", and its result type.
     """

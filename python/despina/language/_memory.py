@@ -27,7 +27,7 @@ def load(
 
     Where `mask` is false nothing is read, and the result is `other`, or zero. A block pointer takes
     `boundary_check`, the axes to mask, and `padding_option`, "zero" or "nan". `cache_modifier` is
-    ".ca", ".cg" or ".cv", and `eviction_policy` is "evict_first" or "evict_last".
+    ".ca", ".cg", ".cs" or ".cv", and `eviction_policy` is "evict_first" or "evict_last".
     """
 
 
@@ -82,6 +82,38 @@ def load_tensor_descriptor(desc: tensor_descriptor, offsets: Sequence[Index]) ->
 @builtin
 def store_tensor_descriptor(desc: tensor_descriptor, offsets: Sequence[Index], value: tensor) -> None:
     """`desc.store(offsets, value)`."""
+
+
+@builtin
+def atomic_load(
+    pointer: tensor, mask: Operand | None = None, sem: Word | None = None, scope: Word | None = None
+) -> tensor:
+    """Reads each element atomically. `sem` is "acquire" (the default) or "relaxed". See `atomic_add`."""
+
+
+@builtin
+def atomic_store(
+    pointer: tensor,
+    val: Operand,
+    mask: Operand | None = None,
+    sem: Word | None = None,
+    scope: Word | None = None,
+) -> None:
+    """Writes each element atomically. `sem` is "release" (the default) or "relaxed". See `atomic_add`."""
+
+
+@builtin
+def atomic_poll(
+    pointer: tensor,
+    expected_value: Operand,
+    sem: Word | None = None,
+    scope: Word | None = None,
+    timeout_ns: Index | None = None,
+) -> tensor:
+    """Repeats `atomic_load` until each integer has held its expected value, and returns which of them did.
+
+    Without a timeout that is all of them. Each is read at least once.
+    """
 
 
 @builtin

@@ -68,8 +68,8 @@ def trans(input: tensor, *dims: Constant | Shape) -> tensor:
 
 
 @builtin
-def cat(input: tensor, other: tensor, can_reorder: Flag = False) -> tensor:
-    """`input`, then `other`, along the first axis. They always keep their order."""
+def cat(input: tensor, other: tensor, can_reorder: Flag = False, dim: Constant = 0) -> tensor:
+    """`input`, then `other`, along `dim`. They always keep their order."""
 
 
 @builtin

@@ -36,6 +36,7 @@ class tensor:
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _binary
     __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _binary
+    __pow__ = __rpow__ = __matmul__ = _binary
     __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _binary
     __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _binary
     __lt__ = __le__ = __gt__ = __ge__ = logical_and = logical_or = _binary
@@ -43,7 +44,11 @@ class tensor:
     __neg__ = __pos__ = __invert__ = _unary
 
     def __getitem__(self, slices: Any) -> tensor:
-        """Takes `None`, `...`, and integers and slices that are known at compile time."""
+        """Takes `None`, `...`, slices, and integers, which may be known only at run time."""
+        refuse("tensor")
+
+    def __setitem__(self, slices: Any, value: Operand) -> None:
+        """Gives the variable a new tile. Other names for the old one keep it."""
         refuse("tensor")
 
     to = _compute.cast
@@ -53,6 +58,9 @@ class tensor:
     histogram = _compute.histogram
     store = _memory.store
     advance = _memory.advance
+    atomic_load = _memory.atomic_load
+    atomic_store = _memory.atomic_store
+    atomic_poll = _memory.atomic_poll
     atomic_add = _memory.atomic_add
     atomic_max = _memory.atomic_max
     atomic_min = _memory.atomic_min
@@ -88,7 +96,10 @@ class tensor:
     softmax = standard.softmax
     ravel = standard.ravel
     flip = standard.flip
+    squeeze = standard.squeeze
+    unsqueeze = standard.unsqueeze
     sum = standard.sum
+    mean = standard.mean
     max = standard.max
     min = standard.min
     argmax = standard.argmax

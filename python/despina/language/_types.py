@@ -132,7 +132,7 @@ class dtype:
 class pointer_type(dtype):
     """The type of a pointer to global memory. Nothing may be stored through a `const` one."""
 
-    def __init__(self, element_ty: dtype, address_space: int = 1, const: bool = False) -> None:
+    def __init__(self, element_ty: dtype, address_space: str = "global", const: bool = False) -> None:
         self.element_ty = unwrap(element_ty)
         self.address_space = address_space
         self.const = const

@@ -1,5 +1,7 @@
 """The types and the primitive operations, under the name by which libraries import them."""
 
+from .._source import InlineFunction
+from ._aggregates import aggregate, aggregate_replace
 from ._compute import (
     add,
     associative_scan,
@@ -7,6 +9,8 @@ from ._compute import (
     clamp,
     dot,
     dot_scaled,
+    expect_zero,
+    extern_elementwise,
     histogram,
     inline_asm_elementwise,
     map_elementwise,
@@ -23,9 +27,12 @@ from ._memory import (
     atomic_add,
     atomic_and,
     atomic_cas,
+    atomic_load,
     atomic_max,
     atomic_min,
     atomic_or,
+    atomic_poll,
+    atomic_store,
     atomic_xchg,
     atomic_xor,
     load,
@@ -101,7 +108,9 @@ from ._types import (
     void,
 )
 
-# Libraries import these two, though Triton does not list them.
+# Libraries import these, though Triton does not list them.
+_aggregate = aggregate
+builtin = extern = InlineFunction
 CONSTEXPR_0 = constexpr(0)
 _unwrap_if_constexpr = unwrap
 
@@ -110,15 +119,19 @@ __all__ = [
     "PropagateNan",
     "add",
     "advance",
+    "aggregate_replace",
     "arange",
     "associative_scan",
     "assume",
     "atomic_add",
     "atomic_and",
     "atomic_cas",
+    "atomic_load",
     "atomic_max",
     "atomic_min",
     "atomic_or",
+    "atomic_poll",
+    "atomic_store",
     "atomic_xchg",
     "atomic_xor",
     "bfloat16",
@@ -139,6 +152,8 @@ __all__ = [
     "dot_scaled",
     "dtype",
     "expand_dims",
+    "expect_zero",
+    "extern_elementwise",
     "float8e4b8",
     "float8e4b15",
     "float8e4nv",

@@ -1,4 +1,4 @@
-"""Elementwise mathematics. Unless one says otherwise, these take float32 and float64."""
+"""Elementwise mathematics. Unless one says otherwise, these compute 16-bit floats in float32."""
 
 # mypy: disable-error-code="empty-body"
 from __future__ import annotations
@@ -77,8 +77,9 @@ def ceil(x: Operand) -> tensor:
 
 
 @builtin
-def fdiv(x: Operand, y: Operand, ieee_rounding: Flag = False) -> tensor:
-    """`x / y` of any floats; correctly rounded only with `ieee_rounding`."""
+def fdiv(x: Operand, y: Operand, ieee_rounding: Flag = False, approx: Flag = False) -> tensor:
+    """`x / y` of floats: correctly rounded with `ieee_rounding`, and fastest with `approx`, which needs
+    float32 and a divisor from 2**-126 to 2**126."""
 
 
 @builtin
@@ -88,7 +89,7 @@ def div_rn(x: Operand, y: Operand) -> tensor:
 
 @builtin
 def fma(x: Operand, y: Operand, z: Operand) -> tensor:
-    """`x * y + z`, rounded once. It also takes 16-bit floats."""
+    """`x * y + z`, rounded once. 16-bit floats keep their type."""
 
 
 @builtin

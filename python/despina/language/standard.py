@@ -34,7 +34,7 @@ def sigmoid(x: Operand) -> tensor:
 
 @builtin
 def softmax(
-    x: tensor, dim: Constant | None = None, keep_dims: Flag = False, ieee_rounding: Flag = False
+    x: tensor, dim: Constant | None = None, keep_dims: Flag | None = None, ieee_rounding: Flag = False
 ) -> tensor:
     """The softmax along `dim`, or along the first axis. The result has the shape of `x`."""
 
@@ -42,6 +42,16 @@ def softmax(
 @builtin
 def ravel(x: tensor, can_reorder: Flag = False) -> tensor:
     """The elements as a vector, in row-major order."""
+
+
+@builtin
+def squeeze(x: tensor, dim: Constant) -> tensor:
+    """Removes an axis of extent 1."""
+
+
+@builtin
+def unsqueeze(x: Operand, dim: Constant) -> tensor:
+    """Inserts an axis of extent 1, at this place of the result."""
 
 
 @builtin
@@ -64,6 +74,13 @@ def sum(
     input: tensor, axis: Constant | None = None, keep_dims: Flag = False, dtype: dtype | None = None
 ) -> tensor:
     """The sum along `axis`, or of everything, in `dtype`. By default narrow integers widen to 32 bits."""
+
+
+@builtin
+def mean(
+    input: tensor, axis: Constant | None = None, keep_dims: Flag = False, dtype: dtype | None = None
+) -> tensor:
+    """The mean along `axis`, or of everything, computed in float32 or float64 and cast to any `dtype`."""
 
 
 @builtin
@@ -114,12 +131,12 @@ def reduce_or(input: tensor, axis: Constant | None, keep_dims: Flag = False) -> 
 
 @builtin
 def cumsum(input: tensor, axis: Constant = 0, reverse: Flag = False, dtype: dtype | None = None) -> tensor:
-    """The running sum along `axis`, in `dtype`. By default narrow integers and bfloat16 widen to 32 bits."""
+    """The running sum along `axis`, in `dtype`. By default narrow integers widen to 32 bits."""
 
 
 @builtin
-def cumprod(input: tensor, axis: Constant = 0, reverse: Flag = False) -> tensor:
-    """The running product along `axis`."""
+def cumprod(input: tensor, axis: Constant = 0, reverse: Flag = False, dtype: dtype | None = None) -> tensor:
+    """The running product along `axis`, with types as for `cumsum`."""
 
 
 @builtin
@@ -128,8 +145,8 @@ def sort(x: tensor, dim: Constant | None = None, descending: Flag = 0) -> tensor
 
 
 @builtin
-def topk(x: tensor, k: Constant, dim: Constant | None = None) -> tensor:
-    """The `k` greatest values along `dim`, or along the last axis, in descending order."""
+def topk(x: tensor, k: Constant, dim: Constant | None = None, descending: Flag = True) -> tensor:
+    """The first `k` values that `sort` would give: by default the greatest."""
 
 
 @builtin

@@ -34,3 +34,8 @@ def is_hip_cdna3() -> bool:
 def is_hip_cdna4() -> bool:
     """Always false."""
     return False
+
+
+def is_hip_gfx1250() -> bool:
+    """Always false."""
+    return False

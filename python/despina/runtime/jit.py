@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 from .. import _native, knobs
 from .._arguments import TYPE_NAMES, MockTensor, TensorWrapper, reinterpret
 from .._host import Host
-from .._source import find_source
+from .._source import InlineFunction, find_source, text_from
 from ..compiler import CompiledKernel
 from ._keys import bind, compute_cache_key, describe_compilation, serialize_specialization_data
 
@@ -120,6 +120,7 @@ class JITFunction(KernelInterface):
     __despina_function__ = True
     __name__: str
     __qualname__: str
+    _follows_python = False
     _tf32_by_default = False
 
     def __init__(
@@ -173,7 +174,14 @@ class JITFunction(KernelInterface):
 
     @functools.cached_property
     def _text(self) -> str:
-        return "".join(inspect.getblock(self._lines[self.starting_line_number - 1 :]))
+        return text_from(self._lines, self.starting_line_number)
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replaces the text after the decorators. Kernels that have inlined the old text keep it."""
+        self.starting_line_number += self._text.count("\n") - self.src.count("\n")
+        vars(self).pop("_launcher", None)
+        vars(self).pop("_launch", None)
+        vars(self)["_text"] = new_src
 
     @property
     def src(self) -> str:
@@ -281,5 +289,8 @@ def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
 
 def constexpr_function(fn: _Function) -> _Function:
-    """Marks a function that kernels call at compile time. Any Python function may be, marked or not."""
+    """Marks a function that kernels call at compile time. Any Python function may be, but a marked one
+    may also be given tiles and aggregates."""
+    if isinstance(fn, FunctionType):
+        InlineFunction.of(fn)
     return fn

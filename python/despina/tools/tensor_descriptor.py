@@ -21,6 +21,7 @@ class TensorDescriptor:
     strides: Sequence[int]  # In elements.
     block_shape: Sequence[int]
     padding: str = "zero"  # What a load gives outside `shape`: "zero" or "nan".
+    round_f32_to_tf32: bool = False  # Whether a load rounds float32 to ten bits of fraction.
 
     def __post_init__(self) -> None:
         if not len(self.shape) == len(self.strides) == len(self.block_shape) > 0:
@@ -32,9 +33,11 @@ class TensorDescriptor:
             raise ValueError(f"a descriptor's padding is 'zero' or 'nan', not {self.padding!r}")
 
     @staticmethod
-    def from_tensor(tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> TensorDescriptor:
+    def from_tensor(
+        tensor: Any, block_shape: Sequence[int], padding: str = "zero", round_f32_to_tf32: bool = False
+    ) -> TensorDescriptor:
         if hasattr(tensor, "stride"):
             strides = tensor.stride()
         else:
             strides = [stride // tensor.itemsize for stride in tensor.strides]
-        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
+        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding, round_f32_to_tf32)

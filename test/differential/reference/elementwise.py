@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from .dtypes import Undefined, bfloat16, float32, float64, int1, int32
-from .tiles import FLUSHED, ULP, Tile, as_tile, between, full, promoted, rounded, unless
-
-
-def widen_bfloat16(x):
-    return x.to(float32) if x.dtype is bfloat16 else x
+from .dtypes import Undefined, float32, float64, int1, int32
+from .tiles import FLUSHED, ULP, Tile, as_tile, between, full, ordered, promoted, rounded, unless
 
 
 def where(condition, a, b):
@@ -21,7 +17,7 @@ def where(condition, a, b):
 
 def _extremum(pick):
     def apply(a, b):
-        a, b = promoted(widen_bfloat16(as_tile(a)), widen_bfloat16(as_tile(b)))
+        a, b = ordered(a, b)
         value = pick(a.value, b.value)
         if a.error is None and b.error is None:
             return Tile(a.dtype, value)

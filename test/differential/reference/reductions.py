@@ -8,7 +8,6 @@ round, by a part of that sum of magnitudes.
 import numpy as np
 
 from .dtypes import Undefined, bfloat16, float16, float32, float64, int32, uint32
-from .elementwise import widen_bfloat16
 from .tiles import Tile, between, unless
 
 
@@ -59,7 +58,9 @@ def _flipped_if(reverse, x, axis):
 
 
 def _cumsum(x, axis, reverse=False):
-    x = _flipped_if(reverse, widen_bfloat16(x), axis)
+    if x.dtype is bfloat16:
+        return _cumsum(x.to(float32), axis, reverse).to(bfloat16)
+    x = _flipped_if(reverse, x, axis)
     return _flipped_if(reverse, _added(x, lambda v: v.cumsum(axis), axis), axis)
 
 

@@ -159,6 +159,22 @@ def promoted(a, b, divides=False):
     return [v.to(dtype) if isinstance(v, Tile) else full((), v, dtype) for v in (a, b)]
 
 
+def ordered(a, b):
+    """As `promoted`, but a literal may lie outside the other operand's range."""
+    for literal, tile in (a, b), (b, a):
+        if isinstance(literal, Tile) or not isinstance(tile, Tile):
+            continue
+        if tile.dtype.is_fp8 and abs(literal) > tile.dtype.largest:
+            return [as_tile(x).to(dtypes.float32) for x in (a, b)]
+        if isinstance(literal, int) and not dtypes.holds(tile.dtype, literal):
+            for wide in dtypes.int32, dtypes.int64, dtypes.uint64:
+                keeps_signs = wide.is_signed or not tile.dtype.is_signed
+                if wide.bits > tile.dtype.bits and keeps_signs and dtypes.holds(wide, literal):
+                    return [x.to(wide) if x is tile else full((), x, wide) for x in (a, b)]
+            raise Undefined("no type holds both")
+    return promoted(a, b)
+
+
 def either_error(a, b):
     return None if a.error is None and b.error is None else a.bound + b.bound
 
@@ -257,7 +273,7 @@ def bitwise(function):
 
 def comparison(function):
     def apply(a, b):
-        a, b = promoted(as_tile(a), as_tile(b))
+        a, b = ordered(a, b)
         error = either_error(a, b)
         if error is not None and a.dtype.is_float:
             error = unless((error == 0) | (abs(a.value - b.value) > error))

@@ -45,7 +45,7 @@ def other_without_mask(p, n):
 
 @despina.jit
 def unknown_option(p, n):
-    # CHECK: :[[@LINE+1]]:16: error: 'cache_modifier' of 'load' must be one of '.ca', '.cg', '.cv', but it is
+    # CHECK: :[[@LINE+1]]:16: error: 'cache_modifier' of 'load' must be one of '.ca', '.cg', '.cs', '.cv', but
     tl.load(p, cache_modifier=".wb")
 
 
@@ -119,7 +119,7 @@ def constant_pointer(p, n):
 @despina.jit
 def atomic_on_bytes(p, n):
     # CHECK: :[[@LINE+2]]:5: error: there is no atomic 'add' for int8
-    # CHECK: note: atomics take 32-bit and 64-bit numbers, and 'add' also 16-bit floats
+    # CHECK: note: atomics take 32-bit and 64-bit numbers, and 'add', 'max' and 'min' also 16-bit floats
     tl.atomic_add(p.to(tl.pointer_type(tl.int8)), 1)
 
 

@@ -80,7 +80,7 @@ def read_too_early(p, n):
 @despina.jit
 def foreign_import(p, n):
     # CHECK: :[[@LINE+2]]:5: error: 'np' stands for 'numpy', which is not part of the language
-    # CHECK: note: a kernel file is read and never run, so it can import only from despina, triton and math
+    # CHECK: note: a kernel file is read and never run, so it can import only from despina, triton, math and the
     np.float32
 
 
@@ -215,17 +215,9 @@ def unpack_scalar(p, n):
 
 
 @despina.jit
-def element_assignment(p, n):
-    x = tl.arange(0, 4)
-    # CHECK: :[[@LINE+2]]:5: error: cannot assign to a part of a value
-    # CHECK: note: tiles and tuples never change: make a new one, for example with tl.where, or write to
-    x[0] = 1
-
-
-@despina.jit
 def dictionary(p, n):
-    # CHECK: :[[@LINE+1]]:5: error: a kernel cannot contain a dictionary or a set
-    {1: 2}
+    # CHECK: :[[@LINE+1]]:5: error: a kernel cannot contain a set, or a dictionary with 'for' or '**'
+    {1, 2}
 
 
 @despina.jit

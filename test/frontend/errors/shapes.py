@@ -140,19 +140,6 @@ def index_out_of_range(p, n):
 
 
 @despina.jit
-def run_time_index(p, n):
-    # CHECK: :[[@LINE+2]]:5: error: a tile's index must be known at compile time, but it is an int32 scalar
-    # CHECK: note: to pick elements at run time, use tl.gather or tl.where
-    tl.arange(0, 4)[n]
-
-
-@despina.jit
-def run_time_bound(p, n):
-    # CHECK: :[[@LINE+1]]:5: error: expected an integer that is known at compile time, found an int32 scalar
-    tl.arange(0, 4)[:n]
-
-
-@despina.jit
 def empty_slice(p, n):
     # CHECK: :[[@LINE+1]]:5: error: this slice is empty, and a tile cannot be
     tl.arange(0, 4)[3:1]

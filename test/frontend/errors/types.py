@@ -81,17 +81,15 @@ def inverted_float(p, n):
 
 
 @despina.jit
-def run_time_power(p, n):
-    # CHECK: :[[@LINE+2]]:5: error: cannot apply '**' to an int32 scalar and the integer 2
-    # CHECK: note: multiply, or use tl.exp2 or tl.extra.libdevice.pow
-    n**2
+def pointer_power(p, n):
+    # CHECK: :[[@LINE+1]]:5: error: cannot apply '**' to a pointer<float32> scalar and the integer 2
+    p**2
 
 
 @despina.jit
 def matmul_operator(p, n):
-    # CHECK: :[[@LINE+2]]:5: error: cannot apply '@' to a 4x4 float32 tile and a 4x4 float32 tile
-    # CHECK: note: use tl.dot
-    tl.zeros((4, 4), tl.float32) @ tl.zeros((4, 4), tl.float32)
+    # CHECK: :[[@LINE+1]]:5: error: cannot multiply fp32[4, 4] by fp32[3]: the inner sizes 4 and 3 differ
+    tl.zeros((4, 4), tl.float32) @ tl.zeros((3,), tl.float32)
 
 
 @despina.jit
@@ -147,16 +145,16 @@ def not_a_type(p, n):
 
 
 @despina.jit
-def half_exponential(p, n):
-    # CHECK: :[[@LINE+2]]:12: error: 'x' of 'exp' must be float32 or float64, but it is a float16 scalar
+def integer_exponential(p, n):
+    # CHECK: :[[@LINE+2]]:12: error: 'x' of 'exp' must be a float of 16 bits or more, but it is an int32 scalar
     # CHECK: note: cast it with '.to(tl.float32)'
-    tl.exp(tl.load(p).to(tl.float16))
+    tl.exp(n)
 
 
 @despina.jit
 def integer_fdiv(p, n):
     # CHECK: :[[@LINE+1]]:13: error: 'x' of 'fdiv' must be a float, but it is an int32 scalar
-    tl.fdiv(n, 2.0)
+    tl.fdiv(n, 2)
 
 
 @despina.jit
@@ -222,8 +220,8 @@ def dot_wide_integers(p, n):
 @despina.jit
 def dot_accumulator(p, n):
     x = tl.zeros((4, 4), tl.float16)
-    # CHECK: :[[@LINE+1]]:18: error: 'acc' of 'dot' must be a 4x4 float32 tile, but it is a 4x4 float16 tile
-    tl.dot(x, x, x)
+    # CHECK: :[[@LINE+1]]:18: error: 'acc' of 'dot' must be a 4x4 float32 tile, but it is a 4x4 float64 tile
+    tl.dot(x, x, x.to(tl.float64))
 
 
 @despina.jit

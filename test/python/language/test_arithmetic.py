@@ -264,3 +264,87 @@ def test_a_float_remainder_keeps_subnormals(check):
 
     a, b = np.float32([1e-40, -1e-40, 2.5e-38, 1, 7.5]), np.float32([3, 3e-41, 2.4e-38, 3e-41, 2])
     check(remainder, [a, b], [np.fmod(a, b)])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_powers_of_floats(check, dtype):
+    @despina.jit
+    def kernel(x, y):
+        p = tl.abs(x)
+        return (
+            x**0,
+            x**2,
+            x**3.0,
+            x**-1,
+            x**7,
+            p**0.5,
+            p**-0.5,
+            p**1.7,
+            p**y,
+            2**y,
+            10.0**y,
+            x ** y[:1].to(tl.int8),
+        )
+
+    x, y = check.sample((3, 16), dtype) / 2, check.sample(16, dtype) / 8 + 2
+    wide, power = x.astype("float64"), y.astype("float64")
+    wants = [wide**n for n in (0, 2, 3, -1, 7)] + [abs(wide) ** n for n in (0.5, -0.5, 1.7, power)]
+    wants += [2**power, 10**power, wide ** int(y[0])]
+    check(kernel, [x, y], [want.astype(dtype) for want in wants], rtol=4 * np.finfo(dtype).eps, atol=1e-7)
+
+
+def test_powers_of_integers(check):
+    @despina.jit
+    def kernel(x, y):
+        return x**0, x**13, x**y, 2**y, (-1) ** y, x**-2
+
+    x, y = check.sample(40, "int32", 1, 9) * np.resize(np.int32([1, -1]), 40), np.arange(40, dtype="int32")
+    wants = [x**0, x**13, x**y, np.int32(2) ** y, np.int32(-1) ** y, 1 / np.float32(x * x)]
+    check(kernel, [x, y], wants, rtol=1e-6)
+
+
+def test_a_negative_integer_exponent_stops_the_program():
+    @despina.jit
+    def kernel(out, n):
+        tl.store(out, tl.sum(3 ** (tl.arange(0, 4) + n)))
+
+    with pytest.raises(despina.KernelFault, match="exponent is negative"):
+        kernel[(1,)](np.zeros(1, "int32"), -1)
+
+
+def test_a_literal_is_ordered_in_the_other_operands_type(check):
+    @despina.jit
+    def kernel(x, n):
+        brain = x.to(tl.bfloat16)
+        tl.static_assert(tl.maximum(brain, 0.0).dtype == tl.clamp(brain, -1, 1.5).dtype == tl.bfloat16)
+        tl.static_assert(tl.exp(brain).dtype == tl.extra.libdevice.tanh(x).dtype == tl.float32)
+        return (
+            x == 0.1,
+            tl.minimum(x, 1),
+            tl.fma(x, 2.0, 0),
+            tl.clamp(n, 2, 5),
+            tl.fdiv(x, n),
+            max(brain, 0) > 1,
+        )
+
+    x, n = np.float16([0.1, -3, 2.5, 0.2]), np.int8([1, 2, 4, 8])
+    check(kernel, [x, n], [x == x[0], np.minimum(x, 1), x * 2, n.clip(2, 5), np.float32(x) / n, x > 1])
+
+
+def test_a_literal_out_of_range_is_ordered_as_in_python(check):
+    @despina.jit
+    def kernel(byte, word, signed):
+        small = byte.to(tl.float8e5)
+        return byte < 300, word > -1, signed < 2**31, tl.maximum(word, -1), small * 1e3 < float("inf")
+
+    byte, word, signed = np.uint8([0, 255]), np.uint32([0, 2**32 - 1]), np.int32([-5, 2**31 - 1])
+    check(kernel, [byte, word, signed], [[True, True]] * 3 + [np.int64(word), [True, True]])
+
+
+def test_approximate_division(check):
+    @despina.jit
+    def kernel(x, y):
+        return tl.fdiv(x, y, approx=True)
+
+    x, y = check.sample(50, "float32"), check.sample(50, "float32")
+    check(kernel, [x, y], [x / y], rtol=3e-7)

@@ -109,3 +109,26 @@ def test_dot_scaled(check, packed_along_k):
     a = codes[:, ::2] | codes[:, 1::2] << 4 if packed_along_k else codes[::2] | codes[1::2] << 4
     left, right = (np.repeat(2 ** (np.float32(scale) - 127), 32, 1) for scale in (a_scale, b_scale))
     check(scaled, [a, a_scale, b, b_scale], [(E2M1[codes] * left) @ (b * right.T)], packed_along_k)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [((5, 7), (7, 3)), ((2, 1, 4, 8), (3, 8, 5)), ((6, 9), (9,)), ((9,), (2, 9, 4)), ((9,), (9,))],
+    ids=str,
+)
+def test_the_matrix_operator_is_numpys(check, shapes):
+    @despina.jit
+    def kernel(a, b):
+        return a @ b
+
+    a, b = (check.sample(shape, "float16", -30, 30) for shape in shapes)
+    check(kernel, [a, b], [np.float32(a) @ np.float32(b)])
+
+
+def test_the_accumulator_gives_the_result_type(check):
+    @despina.jit
+    def kernel(a, c):
+        return tl.dot(a, a, c)
+
+    a, c = (check.sample((16, 16), "float16", -4, 4) for _ in range(2))
+    check(kernel, [a, c], [a @ a + c])

@@ -268,3 +268,83 @@ def test_an_atomic_broadcasts_its_pointers(device):
     totals = device.put(np.zeros(3, "int32"))
     kernel[(1,)](totals)
     assert device.get(totals).tolist() == [102] * 3
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "int32", "float64"])
+def test_atomic_loads_and_stores(device, check, dtype):
+    @despina.jit
+    def kernel(source, out):
+        i = tl.arange(0, 50)
+        (out + i).atomic_store(tl.atomic_load(source + i, i != 7), i < 40, sem="relaxed")
+        tl.atomic_store(out + 49, tl.load(source + 1, cache_modifier=".cs"), scope="sys")
+
+    source, want = check.sample(50, dtype), np.ones(50, dtype)
+    out = device.put(want)
+    kernel[(1,)](device.put(source), out)
+    want = np.concatenate([source[:7], [0], source[8:40], want[40:49], source[1:2]]).astype(dtype)
+    np.testing.assert_array_equal(device.get(out), want)
+
+
+def test_polling_waits_for_other_programs(device):
+    @despina.jit
+    def kernel(flags, data, out):
+        me = tl.program_id(0)
+        if me == 0:
+            arrived = tl.atomic_poll(flags + tl.arange(1, 4), tl.arange(1, 4))
+            tl.store(out, tl.sum(tl.load(data + tl.arange(1, 4)) * arrived))
+        else:
+            tl.store(data + me, 10 * me)
+            tl.atomic_store(flags + me, me)
+
+    flags, data, out = (device.put(np.zeros(4, "int32")) for _ in range(3))
+    kernel[(4,)](flags, data, out)
+    assert device.get(out)[0] == 60
+
+
+@pytest.mark.parametrize("timeout", [0, 3000])
+def test_polling_gives_up(device, timeout):
+    @despina.jit
+    def kernel(flags, out, timeout):
+        tl.store(out + tl.arange(0, 3), tl.atomic_poll(flags + tl.arange(0, 3), 1, timeout_ns=timeout))
+        tl.store(out + 3, tl.atomic_poll(flags + 1, 1, timeout_ns=timeout))
+
+    out = device.put(np.zeros(4, bool))
+    kernel[(1,)](device.put(np.int16([1, 0, 1])), out, timeout)
+    assert device.get(out).tolist() == [True, False, True, False]
+
+
+def test_16_bit_extrema_through_descriptors(device, check):
+    @despina.jit
+    def kernel(source, most, least):
+        block = source.load([8 * tl.program_id(0), 0])
+        most.atomic_max([0, 0], block)
+        least.atomic_min([0, 0], block)
+
+    x = check.sample((5, 8, 16), "float16")
+    arrays = [device.put(each) for each in (x.reshape(40, 16), x[0].copy(), x[0].copy())]
+    kernel[(5,)](*(despina.TensorDescriptor(each, each.shape, [16, 1], [8, 16]) for each in arrays))
+    np.testing.assert_array_equal([device.get(each) for each in arrays[1:]], [x.max(0), x.min(0)])
+
+
+def test_a_descriptor_that_rounds_to_tf32(device):
+    @despina.jit
+    def kernel(source, out):
+        tl.store(out + tl.arange(0, 4), source.load([0]))
+
+    x, out = np.float32([1 + 2**-12, 1 + 3 * 2**-12, -np.inf, 5]), device.put(np.zeros(4, "float32"))
+    for rounds, want in (True, [1, 1 + 2**-10, -np.inf, 5]), (False, x):
+        kernel[(1,)](despina.TensorDescriptor(device.put(x), [4], [1], [4], round_f32_to_tf32=rounds), out)
+        np.testing.assert_array_equal(device.get(out), want)
+
+
+def test_expect_zero():
+    @despina.jit
+    def kernel(x, n):
+        i = tl.arange(0, 4)
+        tl.store(x + i, tl.expect_zero(tl.load(x + i), i < n) * 2)
+
+    x = np.float32([0, 0, 1, 2])
+    kernel[(1,)](x, 2)
+    assert x.tolist() == [0, 0, 2, 4]
+    with pytest.raises(despina.KernelFault, match="not zero"):
+        kernel[(1,)](x, 3)

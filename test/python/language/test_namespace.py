@@ -1,4 +1,4 @@
-"""`despina.language` against Triton's, and against what the compiler itself knows."""
+"""`despina.language` against Triton 3.9's, and against what the compiler itself knows."""
 
 import importlib
 import inspect
@@ -15,7 +15,14 @@ MODULES = ["", ".math", ".random", ".standard", ".extra.cuda", ".extra.cuda.libd
 LEFT_OUT = {"convert_custom_float8_sm70", "convert_custom_float8_sm80"}
 # Classes that no kernel constructs, and a function whose second argument is optional here.
 NO_SIGNATURE = {"str_to_ty", "tensor", "tensor_descriptor", "PropagateNan"}
-ONLY_IN_PYTHON = {"constexpr_type", "tuple_type", "tensor_descriptor_type"}
+# Block pointers' options, which Triton 3.9 has removed.
+KEPT = {"boundary_check", "padding_option"}
+ONLY_IN_PYTHON = {"tensor_descriptor_type"}
+
+
+def newest(name):
+    pytest.importorskip("triton", minversion="3.9")
+    return importlib.import_module(name)
 
 
 def public_names(module):
@@ -31,22 +38,32 @@ def parameters(function):
         return getattr(default, "name", default)
 
     signature = inspect.signature(getattr(function, "fn", function))
-    return [(p.name, p.kind, plain(p.default)) for p in signature.parameters.values() if p.name[0] != "_"]
+    return {p.name: (p.kind, plain(p.default)) for p in signature.parameters.values() if p.name[0] != "_"}
+
+
+def check_takes_every_call(ours, theirs):
+    """What Triton takes only by keyword may also keep the position that it had in 3.6."""
+    own, other = parameters(ours), parameters(theirs)
+    assert [name for name in own if name in other or name not in KEPT] == list(other), theirs
+    for name, (kind, default) in other.items():
+        assert own[name][1] == default, (theirs, name)
+        if kind != inspect.Parameter.KEYWORD_ONLY:
+            assert (own[name][0], list(own).index(name)) == (kind, list(other).index(name)), (theirs, name)
 
 
 @pytest.mark.parametrize("suffix", MODULES)
 def test_names_and_signatures_are_tritons(suffix):
-    theirs = pytest.importorskip("triton.language" + suffix)
+    theirs = newest("triton.language" + suffix)
     ours = importlib.import_module("despina.language" + suffix)
     names = [name for name in public_names(theirs) if name not in LEFT_OUT | {"sort_impl", "T"}]
     assert [name for name in names if not hasattr(ours, name)] == []
     for name in set(names) - NO_SIGNATURE:
         if callable(getattr(ours, name)):
-            assert parameters(getattr(ours, name)) == parameters(getattr(theirs, name)), name
+            check_takes_every_call(getattr(ours, name), getattr(theirs, name))
 
 
 def test_methods_are_tritons():
-    theirs = pytest.importorskip("triton.language")
+    theirs = newest("triton.language")
     for name in "tensor", "tensor_descriptor":
         own = getattr(tl, name)
         methods = [method for method in dir(getattr(theirs, name)) if not method.startswith("_")]
@@ -54,7 +71,7 @@ def test_methods_are_tritons():
 
 
 def test_types_answer_as_tritons_do():
-    theirs = pytest.importorskip("triton.language")
+    theirs = newest("triton.language")
     questions = [
         name for name in dir(theirs.dtype) if name.startswith("is_") and name not in ("is_void", "is_dtype")
     ]

@@ -317,3 +317,67 @@ def test_a_kernel_in_a_notebook_cell(monkeypatch):
     for names["answer"] in 41, 42:
         names["kernel"][(1,)](out)
         assert out[0] == names["answer"]
+
+
+def test_returned_and_declared_constants_stay_constants(check):
+    @despina.jit
+    def half():
+        return 0.5
+
+    @despina.jit
+    def kernel(x):
+        a: tl.constexpr
+        a, b = -7, -7
+        tl.static_assert(a.type == tl.constexpr_type(-7) and isinstance(half().type, tl.constexpr_type))
+        tl.static_assert((b, x).type == tl.tuple_type([tl.int32, x.type]))
+        return x * half(), tl.to_tensor(a // 2), b // 2
+
+    x = check.sample(4, "float16")
+    check(kernel, [x], [x / 2, np.int32(-4), np.int32(-3)])
+
+
+def test_dictionaries_and_keywords(check):
+    @despina.jit
+    def affine(x, scale=1, **rest):
+        return x * scale + rest.get("shift", 0) + len(rest)
+
+    @despina.jit
+    def kernel(x):
+        options = {"scale": 2, "shift": x, "scale": 3}  # noqa: F601
+        tl.static_assert("shift" in options and {1: 2, 3: 4} == {3: 4, 1.0: 2} and not {})
+        return affine(x, **options), sum(value for _, value in options.items()), {tl.int32: x}[x.dtype]
+
+    x = check.sample(4, "int32", -9, 9)
+    check(kernel, [x], [4 * x + 1, x + 3, x])
+
+
+def test_a_librarys_own_extern_function(check):
+    @tl.core.extern
+    def hypotenuse(a, b, _semantic=None):
+        symbols = {
+            (tl.core.dtype("fp32"),) * 2: ("__nv_hypotf", tl.core.dtype("fp32")),
+            (tl.float64, tl.float64): ("__nv_hypot", tl.float64),
+        }
+        return tl.core.extern_elementwise("", "", [a, b], symbols, is_pure=True, _semantic=_semantic)
+
+    @despina.constexpr_function
+    def width_of(x):
+        return x.dtype.primitive_bitwidth
+
+    @despina.jit
+    def kernel(x, y):
+        return hypotenuse(x, 4.0), hypotenuse(y, y * 0) + width_of(y)
+
+    check(kernel, [np.float32([3, 0]), np.float64([-2])], [np.float32([5, 4]), np.float64([66])], rtol=1e-6)
+
+
+def test_replacing_a_kernels_text():
+    @despina.jit
+    def kernel(out):
+        tl.store(out, 11)
+
+    out = np.zeros(1, "int32")
+    kernel[(1,)](out)
+    kernel._unsafe_update_src(kernel.src.replace("11", "12"))
+    kernel[(1,)](out)
+    assert out[0] == 12

@@ -214,3 +214,37 @@ def test_histogram_of_values_that_many_threads_hold(check, warps):
 
     x = check.sample((12, 40), "float32")
     check(counts, [x], [np.int32(np.bincount(x.argmin(1), minlength=40))], warps=warps)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result"), [("float16", "float32"), ("int8", "float32"), ("float64", "float64")]
+)
+def test_mean(check, dtype, result):
+    @despina.jit
+    def kernel(x):
+        return tl.mean(x), x.mean(0), x.mean(-1, keep_dims=True)
+
+    x = check.sample((6, 900), dtype, 90, 127)
+    wants = [x.mean(dtype=result), x.mean(0, result), x.mean(-1, result, keepdims=True)]
+    check(kernel, [x], wants, rtol=3e-7)
+
+
+def test_scans_keep_bfloat16_and_widen_integers(check):
+    @despina.jit
+    def kernel(x, n):
+        total = tl.cumsum(x.to(tl.bfloat16))
+        tl.static_assert(total.dtype == tl.max(total, 0, return_indices=True)[0].dtype == tl.bfloat16)
+        return total.to(tl.float32), tl.cumprod(n), n.cumprod(dtype=tl.int64)
+
+    x, n = np.ones(1000, "float32"), np.full(8, 9, "int8")
+    wants = [x.cumsum(), n.cumprod(dtype="int32"), n.cumprod(dtype="int64")]
+    check(kernel, [x, n], wants, rtol=2**-8)
+
+
+def test_the_least_values(check):
+    @despina.jit
+    def kernel(x):
+        return tl.topk(x, 3, descending=False), tl.topk(x, 1, dim=0)
+
+    x = check.sample((4, 20), "float32")
+    check(kernel, [x], [np.sort(x)[:, :3], x.max(0, keepdims=True)])

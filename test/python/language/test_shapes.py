@@ -143,3 +143,12 @@ def test_swizzle2d(check):
     i, j = np.indices((5, 3), "int32")
     order = [(row, column) for top in (0, 2, 4) for column in range(3) for row in range(top, min(top + 2, 5))]
     check(tl.swizzle2d, [i, j], np.int32(order).T.reshape(2, 5, 3), 5, 3, 2)
+
+
+def test_squeezing_and_concatenating(check):
+    @despina.jit
+    def kernel(x, y):
+        return tl.squeeze(x, -2), tl.unsqueeze(x, -1), tl.cat(x, y, dim=1), tl.cat(x, x, dim=-1)
+
+    x, y = check.sample((3, 1, 4), "int16"), check.sample((3, 2, 4), "int16")
+    check(kernel, [x, y], [x[:, 0], x[..., None], np.concatenate([x, y], 1), np.concatenate([x, x], -1)])
