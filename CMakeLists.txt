@@ -20,6 +20,7 @@ despina_tablegen(passes/Passes.td passes/Passes.h.inc -gen-pass-decls -name Tile
 despina_library(codegen EMBED ${DESPINA_LIBDEVICE} LINK despina_passes ${DESPINA_LLVM_BACKEND})
 despina_library(runtime NO_MLIR LINK LLVMSupport ${CMAKE_DL_LIBS})
 despina_library(jit LINK despina_frontend despina_codegen despina_runtime)
+add_subdirectory(graph)
 
 include(cmake/Package.cmake)
 

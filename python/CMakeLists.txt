@@ -13,7 +13,7 @@ target_include_directories(despina_python SYSTEM PRIVATE ${pybind11_include})
 target_compile_definitions(despina_python PRIVATE DESPINA_VERSION="${PROJECT_VERSION}")
 # The wheel has its own C++ library, so it must not share pybind11's tables with other modules.
 target_compile_definitions(despina_python PRIVATE PYBIND11_STDLIB="_despina")
-target_link_libraries(despina_python PRIVATE despina_jit)
+target_link_libraries(despina_python PRIVATE despina_graph despina_jit)
 target_link_options(despina_python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/Exports.map LINKER:--build-id)
 

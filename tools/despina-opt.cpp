@@ -5,6 +5,7 @@
 
 #include "codegen/Codegen.h"
 #include "frontend/Frontend.h"
+#include "graph/Compile.h"
 #include "ir/Dialect.h"
 #include "passes/Passes.h"
 #include "passes/Pipeline.h"
@@ -25,7 +26,7 @@ namespace cl = llvm::cl;
 
 namespace {
 
-enum class Stage : uint8_t { Tile, Scheduled, Llvm, Ptx };
+enum class Stage : uint8_t { Tile, Scheduled, Llvm, Ptx, Plan };
 
 cl::OptionCategory category("Options of despina-opt");
 const cl::cat ours(category);
@@ -40,7 +41,8 @@ cl::opt<Stage> stage("emit", cl::desc("The stage to print"), ours,
                      cl::values(clEnumValN(Stage::Tile, "tile", "the IR after --passes (default)"),
                                 clEnumValN(Stage::Scheduled, "scheduled", "after the pipeline"),
                                 clEnumValN(Stage::Llvm, "llvm", "optimized LLVM IR"),
-                                clEnumValN(Stage::Ptx, "ptx", "PTX")));
+                                clEnumValN(Stage::Ptx, "ptx", "PTX"),
+                                clEnumValN(Stage::Plan, "plan", "the kernels of a graph")));
 cl::opt<std::string> arch("arch", cl::desc("sm_80, sm_86, sm_89 or sm_90a"), ours);
 cl::opt<unsigned> numWarps("num-warps", ours);
 cl::opt<unsigned> numStages("num-stages", ours);
@@ -104,6 +106,12 @@ LogicalResult run(llvm::SourceMgr &sources, MLIRContext &context, raw_ostream &o
   OwningOpRef<ModuleOp> module = read(sources, context);
   if (!module)
     return failure();
+  if (stage == Stage::Plan) {
+    FailureOr<graph::Plan> plan = graph::compile(*module);
+    if (succeeded(plan))
+      graph::print(*plan, os);
+    return plan;
+  }
 
   PassManager passes(&context, ModuleOp::getOperationName());
   if (failed(applyPassManagerCLOptions(passes)))
@@ -131,6 +139,7 @@ LogicalResult run(llvm::SourceMgr &sources, MLIRContext &context, raw_ostream &o
 LogicalResult processPart(std::unique_ptr<llvm::MemoryBuffer> part, raw_ostream &os) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<tile::TileDialect>();
+  graph::loadDialect(context);
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
@@ -164,6 +173,7 @@ LogicalResult processEachKernel(const llvm::MemoryBuffer &input) {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   registerTilePasses();
+  graph::registerPasses();
   registerPass([] { return createCSEPass(); });
   registerPass([] { return createCanonicalizerPass(); });
   registerAsmPrinterCLOptions();

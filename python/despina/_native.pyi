@@ -131,3 +131,35 @@ def watch_dispatcher(keys: Sequence[int], tracer: Callable[..., bool], /) -> Non
 def is_watched() -> bool: ...
 def offer_to_graph(kernel: object, grid: Any, args: Sequence[Any], kwargs: dict[str, Any], /) -> bool: ...
 def set_observer(observer: Callable[..., None] | None, /) -> None: ...
+
+class Temporary:
+    buffer: str
+    type: str
+    size: str
+    name: str
+    reason: str
+
+class Step:
+    call: int | None
+    kernel: str
+    grid: str
+    buffers: list[str]
+    symbols: list[str]
+    warps: int
+    asserts: bool
+    starts_early: bool
+    microseconds: float
+    computes: list[str]
+    rivals: list[Step]
+
+class Plan:
+    source: str
+    temporaries: list[Temporary]
+    steps: list[Step]
+    def __init__(self, graph: str, /) -> None: ...
+
+class Replay:
+    def __init__(
+        self, work: Callable[[], object], arrays: tuple[Any, ...], places: list[list[int]], /
+    ) -> None: ...
+    def run(self, arrays: tuple[Any, ...], /) -> bool: ...

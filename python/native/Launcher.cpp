@@ -5,6 +5,7 @@
 #include "python/native/Binding.h"
 #include "python/native/Guards.h"
 #include "python/native/LaunchOptions.h"
+#include "python/native/Replay.h"
 #include "python/native/Torch.h"
 #include "python/native/Versions.h"
 #include "runtime/cuda/Gpu.h"
@@ -299,6 +300,8 @@ Launcher::Selected Launcher::select(const Values &values, const Binding &binding
       code = compile(values, binding, *version);
     if (!code)
       continue;
+    if (Replay::recording)
+      Replay::recording->push_back({version, binding.call, simulate});
     if (auto found = version->wrappers.find(code.get()); found != version->wrappers.end())
       return {code, found->second};
     py::object wrapper = owner.attr("_wrap")(std::const_pointer_cast<CompiledKernel>(code),
@@ -405,6 +408,8 @@ void supportGarbageCollection(PyHeapTypeObject *heapType) {
 }
 
 } // namespace
+
+bool areLaunchesObserved() { return bool(observer); }
 
 void defineLauncher(py::module_ &module) {
   py::class_<Launcher> type(module, "Launcher", py::custom_type_setup(supportGarbageCollection));

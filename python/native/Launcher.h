@@ -9,4 +9,6 @@ namespace despina {
 /// Adds the class `Launcher`, and `set_observer`.
 void defineLauncher(py::module_ &module);
 
+bool areLaunchesObserved();
+
 } // namespace despina

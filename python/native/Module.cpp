@@ -5,6 +5,7 @@
 #include "passes/Pipeline.h"
 #include "python/native/AheadOfTime.h"
 #include "python/native/Arrays.h"
+#include "python/native/Graphs.h"
 #include "python/native/Launcher.h"
 #include "python/native/PythonHost.h"
 #include "runtime/cuda/Gpu.h"
@@ -231,5 +232,6 @@ PYBIND11_MODULE(_native, module) {
   despina::defineCache(module);
   despina::defineLauncher(module);
   despina::defineAheadOfTime(module);
+  despina::defineGraphs(module);
   despina::registerForkHandlers();
 }

@@ -1,0 +1,13 @@
+add_custom_target(despina_graph_generated)
+despina_tablegen(graph/ir/Ops.td graph/Dialect.h.inc -gen-dialect-decls -dialect=graph)
+despina_tablegen(graph/ir/Ops.td graph/Dialect.cpp.inc -gen-dialect-defs -dialect=graph)
+despina_tablegen(graph/ir/Ops.td graph/Attributes.h.inc -gen-attrdef-decls -attrdefs-dialect=graph)
+despina_tablegen(graph/ir/Ops.td graph/Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=graph)
+despina_tablegen(graph/ir/Ops.td graph/Types.h.inc -gen-typedef-decls -typedefs-dialect=graph)
+despina_tablegen(graph/ir/Ops.td graph/Types.cpp.inc -gen-typedef-defs -typedefs-dialect=graph)
+despina_tablegen(graph/ir/Ops.td graph/Ops.h.inc -gen-op-decls)
+despina_tablegen(graph/ir/Ops.td graph/Ops.cpp.inc -gen-op-defs)
+despina_tablegen(graph/passes/Passes.td graph/Passes.h.inc -gen-pass-decls -name Graph)
+
+despina_library(graph LINK despina_ir MLIRParser MLIRPass MLIRTransforms)
+add_dependencies(despina_graph despina_graph_generated)

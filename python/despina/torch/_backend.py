@@ -1,0 +1,118 @@
+"""Hands Dynamo's graphs to AOTAutograd, and compiles the graphs that come back."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._prims_common import suggest_memory_format
+from torch.fx import GraphModule
+
+from ..errors import CompilationError, OutOfResources
+from ._names import tidy_name
+from ._program import Boxed, Options, Program
+from ._rolling import roll_loops
+from ._saving import partition
+
+# How many rivals each of `torch.compile`'s modes times. A plan needs no CUDA graph to be quick.
+_MODES = {None: 0, "default": 0, "reduce-overhead": 0, "max-autotune": 7, "max-autotune-no-cudagraphs": 7}
+
+
+def _pad_keeping_layout(op: Any, x: torch.Tensor, padding: Sequence[int]) -> Any:
+    """On the CPU these operators keep the channels last, but their traces do not say so."""
+    layout = suggest_memory_format(x)
+    if x.device.type != "cpu" or layout == torch.contiguous_format or x.dim() != len(padding) // 2 + 2:
+        return NotImplemented
+    return op(x.clone(memory_format=torch.contiguous_format), padding).clone(memory_format=layout)
+
+
+_PADS = [
+    getattr(torch.ops.aten, f"{kind}_pad{rank}d").default
+    for kind in ("reflection", "replication")
+    for rank in (2, 3)
+]
+_DECOMPOSITIONS = {op: functools.partial(_pad_keeping_layout, op) for op in _PADS}
+
+
+def _in_pytorch(module: GraphModule) -> Boxed:
+    return torch.fx.Interpreter(module).boxed_run
+
+
+def _give_up(module: GraphModule, error: Exception, options: Options) -> Boxed:
+    if options.strict:
+        raise error
+    warnings.warn(f"despina could not compile a graph, which is left to PyTorch: {error}", stacklevel=1)
+    return _in_pytorch(module)
+
+
+class Compiled:
+    """Kernels are compiled when they are first launched, so the first call may still fail."""
+
+    def __init__(
+        self, module: GraphModule, _: Any = None, *, names: Sequence[str] = (), options: Options
+    ) -> None:
+        self._module, self._options = module, options
+        self._boxed_call = True  # AOTAutograd's wrappers copy an instance's attributes, not its class's.
+        self._run: Boxed = self._run_first
+        # Only a functional graph may be reordered. One that resizes its inputs' storage is not.
+        if any(
+            getattr(getattr(node.target, "_schema", None), "is_mutable", False) for node in module.graph.nodes
+        ):
+            self._run = _in_pytorch(module)
+            return
+        try:
+            program = Program(module, names, options, functools.partial(Compiled, options=options))
+            self._loaded = program.load()
+        except Exception as error:
+            self._run = _give_up(module, error, options)
+            return
+        if options.explain:
+            print(program.explain(), file=sys.stderr)
+
+    def _run_first(self, arguments: list[Any]) -> Sequence[Any]:
+        try:
+            results = self._loaded(list(arguments))
+        except (CompilationError, OutOfResources) as error:
+            self._run = _give_up(self._module, error, self._options)
+            return self._run(arguments)
+        self._run = self._loaded
+        arguments.clear()
+        return results
+
+    def __call__(self, arguments: list[Any]) -> Sequence[Any]:
+        return self._run(arguments)
+
+
+def trace(
+    module: GraphModule, example_inputs: Sequence[Any], compiler: Callable[..., Boxed]
+) -> Callable[..., Any]:
+    """Calls `compiler` with the forward and the backward graph, and the `names` of the inputs."""
+    names = [tidy_name(node.name) for node in module.graph.find_nodes(op="placeholder")]
+    roll_loops(module)
+    named = functools.partial(compiler, names=names)
+    return aot_autograd(fw_compiler=named, partition_fn=partition, decompositions=_DECOMPOSITIONS)(
+        module, example_inputs
+    )
+
+
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """What `torch.compile` calls for each graph. docs/modules.md lists the options."""
+    known = [field.name for field in dataclasses.fields(Options)]
+    if unknown := sorted(set(options or ()) - set(known)):
+        raise ValueError(f"despina has no option {unknown[0]!r}; it has {', '.join(known)}")
+    if mode not in _MODES:
+        raise ValueError(f"despina has no mode {mode!r}; it has {', '.join(filter(None, _MODES))}")
+    chosen = dataclasses.replace(Options(rivals=_MODES[mode]), **options or {})
+    return trace(module, example_inputs, functools.partial(Compiled, options=chosen))

@@ -1,0 +1,226 @@
+"""A problem's module as a file of kernels, for `despina fuse`."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+
+from .._check.problem import Problem, Subject, blaming_problem, place
+from ._backend import trace
+from ._memory import with_strides
+from ._program import Boxed, Options, Program
+from ._sizes import likely
+
+_JITTERED_TRIALS = 6
+
+
+def _expect(tensor: torch.Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+    if tensor.shape != shape or tensor.dtype != dtype:
+        raise ValueError(
+            f"the kernels were written for {dtype} {shape}, not {tensor.dtype} {tuple(tensor.shape)}"
+        )
+
+
+def _refuse_body(body: GraphModule) -> Boxed:
+    raise NotImplementedError
+
+
+class _Capture:
+    """A compiler that keeps the graph and what it is called with, and computes nothing."""
+
+    def __init__(self) -> None:
+        self.calls: list[tuple[Program, list[Any], list[Any]]] = []
+
+    def backend(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        return trace(module, inputs, self.compile)
+
+    def compile(self, module: GraphModule, _: Any, names: Sequence[str]) -> Boxed:
+        program = Program(module, names, Options(), _refuse_body)
+        outputs = module.graph.output_node()
+        if any(type(kind).__name__ != "PlainAOTOutput" for kind in outputs.meta["desc"]):
+            raise ValueError("it changes its inputs or its weights")
+        fakes = [node.meta["val"] for node in outputs.args[0]]
+
+        def run(arguments: list[Any]) -> list[Any]:
+            results = [
+                torch.empty([likely(size) for size in x.shape], dtype=x.dtype, device=x.device) for x in fakes
+            ]
+            self.calls.append((program, list(arguments), results))
+            return results
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+
+def _needed_by_model(text: str) -> tuple[list[str], list[str]]:
+    """The problem's imports, and the definitions on which `Model` depends, as it wrote them."""
+    lines, body = text.splitlines(), ast.parse(text).body
+    wanted, imports, definitions = {"Model"}, [], []
+    defines = {
+        statement: {getattr(statement, "name", "")}
+        if isinstance(statement, (ast.FunctionDef, ast.ClassDef))
+        else {
+            node.id
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        for statement in body
+    }
+    for _ in body:
+        for statement in (each for each in body if defines[each] & wanted):
+            wanted |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    for statement in body:
+        first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+        if isinstance(statement, (ast.Import, ast.ImportFrom)):
+            imports.append(ast.unparse(statement))
+        elif defines[statement] & wanted:
+            definitions.append("\n".join(lines[first - 1 : statement.end_lineno]))
+    return imports, definitions
+
+
+def _literal(thing: Any) -> str:
+    if not isinstance(thing, torch.Tensor):
+        raise ValueError("it has an operator or a loop that only torch.compile can run")
+    numbers = re.sub(r"\b(inf|nan)\b", r"math.\1", repr(thing.tolist()))
+    return (
+        f"torch.tensor({numbers}, dtype={thing.dtype}, device={'device' if thing.is_cuda else repr('cpu')})"
+    )
+
+
+def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, capture: _Capture) -> list[str]:
+    ((program, arguments, results),) = capture.calls
+    translator, symbols = program.translator, program.translator.graph.symbols
+    declared = [
+        p.name for p in inspect.signature(model.forward).parameters.values() if p.kind != p.VAR_POSITIONAL
+    ]
+    parameters = declared[: len(inputs)] + [f"input{i}" for i in range(len(declared), len(inputs))]
+    sources = {id(x): name for name, x in reversed(list(zip(parameters, inputs, strict=True)))}
+    for path, module in model.named_modules(prefix="self"):
+        for name, x in (vars(module) | module._parameters | module._buffers).items():
+            if isinstance(x, torch.Tensor):
+                sources.setdefault(id(x), re.sub(r"\.(\d+)\b", r"[\1]", f"{path}.{name}"))
+
+    lines, checks = [], []
+    for name, x in zip(parameters, inputs, strict=True):
+        if not isinstance(x, torch.Tensor):
+            lines += [
+                f"if {name} != {x!r}:",
+                f"    raise ValueError({f'the kernels were written for {name} = {x!r}'!r})",
+            ]
+    placeholders = translator.module.graph.find_nodes(op="placeholder")
+    for host, node, x in zip(translator.parameters, placeholders, arguments, strict=True):
+        if not isinstance(x, torch.Tensor):
+            continue
+        if id(x) not in sources:
+            raise ValueError("it reads a tensor that is neither an argument nor the model's")
+        fake, source = node.meta["val"], sources[id(x)]
+        if source.startswith("self."):
+            lines.append(f"{host} = {source}")
+            continue
+        strides = symbols.host_tuple(fake.stride())
+        lines.append(
+            f"{host} = {source}.contiguous()"
+            if x.is_contiguous()
+            else f"{host} = with_strides({source}, {strides})"
+        )
+        checks.append(f"_expect({host}, {symbols.host_tuple(fake.shape)}, {fake.dtype})")
+    lines += checks
+    shapes = next(
+        (
+            node.meta["val"].fake_mode.shape_env
+            for node in placeholders
+            if isinstance(node.meta["val"], torch.Tensor)
+        ),
+        None,
+    )
+    least = [f"{source} >= 2" for source in symbols.sources.values() if ".size(" in source]
+    if conditions := least + [
+        symbols.host_expression(guard.expr) for guard in (shapes.guards if shapes else ())
+    ]:
+        lines += [
+            f"if not ({' and '.join(f'({c})' if ' or ' in c else c for c in dict.fromkeys(conditions))}):"
+        ]
+        lines += ['    raise ValueError("the kernels were written for other sizes")']
+    tensors = [name for name, x in zip(parameters, inputs, strict=True) if isinstance(x, torch.Tensor)]
+    lines.append(f"device = {tensors[0] if tensors else 'next(self.parameters())'}.device")
+    lines += [f"{name} = {_literal(thing)}" for name, thing in translator.constants.items()]
+
+    *statements, last = program.statements()
+    lines += (
+        re.sub(r"\ballocate\((.*), (torch\.\w+)\)", r"torch.empty_strided(\1, dtype=\2, device=device)", line)
+        for line in statements
+    )
+    returned = ast.parse(last.partition(" = ")[2], mode="eval").body
+    assert isinstance(returned, ast.List)
+    sources.update((id(x), ast.unparse(part)) for x, part in zip(results, returned.elts, strict=True))
+
+    def render(thing: Any) -> str:
+        if type(thing) in (list, tuple):
+            listed = ", ".join(map(render, thing))
+            return f"[{listed}]" if isinstance(thing, list) else f"({listed}{',' * (len(thing) == 1)})"
+        if type(thing) is dict:
+            return f"{{{', '.join(f'{key!r}: {render(part)}' for key, part in thing.items())}}}"
+        if thing is not None and id(thing) not in sources:
+            raise ValueError(
+                "it returns something other than its own tensors, in tuples, lists and dictionaries"
+            )
+        return "None" if thing is None else sources[id(thing)]
+
+    body = [f"    {line}" for line in (*lines, f"return {render(outputs)}")]
+    return ["@torch.no_grad()", f"def forward({', '.join(['self', *parameters])}):", *body]
+
+
+def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool) -> tuple[str, str]:
+    """The solution's source, and what it fuses."""
+    text = importlib.util.decode_source(Path(path).read_bytes())
+    subject = Subject(path, path, 0, "cuda" if torch.cuda.is_available() else "cpu", dtype, overrides)
+    problem = Problem(subject)
+    with blaming_problem(path):
+        shapes = []
+        for trial in range(_JITTERED_TRIALS * (jitter and "jitter_int" in text)):
+            problem.begin(trial, True)
+            shapes.append([getattr(x, "shape", ()) for x in problem.inputs(0)])
+        problem.begin(0, False)
+        model, inputs = problem.build(problem.module.Model), place(problem.inputs(0), subject)
+    for x, *others in zip(inputs, *shapes, strict=True):
+        for dim, sizes in enumerate(zip(getattr(x, "shape", ()), *others, strict=True)):
+            if len(set(sizes)) > 1:
+                torch._dynamo.maybe_mark_dynamic(x, dim)
+
+    capture = _Capture()
+    try:
+        with torch.no_grad(), torch._dynamo.config.patch(specialize_float=True):
+            outputs = torch.compile(model, backend=capture.backend, fullgraph=True)(*inputs)
+        if len(capture.calls) != 1:
+            raise ValueError("it computes nothing")
+        forward = "\n".join(_forward(model, inputs, outputs, capture))
+    except (torch._dynamo.exc.TorchDynamoException, ValueError) as error:
+        cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
+        raise ValueError(
+            f'{path}: error: its Model cannot be written out: {cause}\nnote: torch.compile(model, backend="despina") can still run it'
+        ) from None
+
+    program = capture.calls[0][0]
+    imports, definitions = _needed_by_model(text)
+    ours, _, kernels = program.plan.source.partition("\n\n")
+    helpers = [inspect.getsource(f) for f in (_expect, with_strides) if f"{f.__name__}(" in forward]
+    imports += ["import math"] * ("math." in forward) + ["import torch"]
+    imports += ["from typing import Any"] * ("with_strides(" in forward)
+    header = f'"""Kernels for the module in {ascii(Path(path).name).replace(chr(34), "")[1:-1]}, written by `despina fuse`."""'
+    parts = [
+        "\n\n".join([header, "\n".join(dict.fromkeys(imports)), ours]),
+        *definitions,
+        kernels,
+        *helpers,
+        "class ModelNew(Model):\n" + textwrap.indent(forward, "    "),
+    ]
+    return "\n\n\n".join(filter(None, (part.strip("\n") for part in parts))) + "\n", program.explain()

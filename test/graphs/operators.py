@@ -1,0 +1,79 @@
+"""Checks each lowering on PyTorch's own samples of its operator. Dynamo is left out, to save time."""
+
+import itertools
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils import _pytree as pytree
+
+from despina.torch._program import Options, Program
+
+from .compare import DEVICE
+
+TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
+# Their results are random, or undefined, or may take any of several orders.
+_UNPREDICTABLE = "empty rand normal bernoulli dropout multinomial uniform rrelu resize topk exponential cauchy geometric fractional"
+OPERATORS = {
+    op.full_name: op
+    for op in op_db
+    if not any(word in op.name for word in _UNPREDICTABLE.split())
+    and not op.name.startswith(("sparse", "jiterator"))
+}
+
+
+def _traced(function, tensors):
+    """The functional graph that AOTAutograd would give, or None if PyTorch cannot trace it."""
+    try:
+        with FakeTensorMode() as mode:
+            fakes = [mode.from_tensor(x) for x in tensors]
+        with torch._dispatch.python.enable_python_dispatcher():
+            graph = make_fx(torch.func.functionalize(function), tracing_mode="fake")(*fakes)
+    except Exception:
+        return None
+    graph.graph.eliminate_dead_code()
+    is_mutable = any(
+        getattr(getattr(node.target, "_schema", None), "is_mutable", False) for node in graph.graph.nodes
+    )
+    return None if is_mutable else graph
+
+
+def check_operator(name, dtype, most=None):
+    """Gives the number of samples for which kernels were launched."""
+    op, lowered = OPERATORS[name], 0
+    if dtype not in op.supported_dtypes(DEVICE):
+        return 0
+    torch.manual_seed(0)
+    samples = list(itertools.islice(op.sample_inputs(DEVICE, dtype), 400))
+    for sample in samples[:: max(1, len(samples) // (most or len(samples) or 1))]:
+        leaves, structure = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
+        tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
+
+        def function(*given, leaves=leaves, structure=structure):
+            given = iter(given)
+            first, args, kwargs = pytree.tree_unflatten(
+                [next(given) if torch.is_tensor(x) else x for x in leaves], structure
+            )
+            return [x for x in pytree.tree_leaves(op(first, *args, **kwargs)) if torch.is_tensor(x)]
+
+        if not (graph := _traced(function, tensors)):
+            continue
+        program = Program(graph, (), Options(strict=True), None)
+        if all(step.call is not None for step in program.steps):
+            continue
+        lowered += 1
+        for got, want in zip(program.load()(list(tensors)), function(*tensors), strict=True):
+            tolerance = max(
+                TOLERANCES.get(want.dtype, 0), TOLERANCES.get(dtype, 0) * want.is_floating_point()
+            )
+            scale = want.double().nan_to_num(0, 0, 0).abs().max().item() if tolerance and want.numel() else 0
+            torch.testing.assert_close(
+                got,
+                want,
+                rtol=tolerance,
+                atol=tolerance * max(1, scale / 8),
+                equal_nan=True,
+                msg=lambda text, sample=sample: f"{name}: {sample.summary()}\n{text}",
+            )
+    return lowered
