@@ -91,7 +91,10 @@ public:
         continue;
       if (round)
         e.barrier();
-      write(source, scratch, plan.shared, piece);
+      if (mlir::isa<tile::GatherOp>(op))
+        writePicked(scratch, plan.shared, piece);
+      else
+        write(source, scratch, plan.shared, piece);
       e.barrier();
       readShared(
           e, scratch, plan.shared, plan.reader, type(),
@@ -119,23 +122,16 @@ public:
       e.define(result, reg, found[reg]);
   }
 
-  void operator()(MovePlan::WarpGather) {
-    uint32_t along = from.space().mask(mlir::cast<tile::GatherOp>(op).getAxis());
-    LinearMap candidates = LinearMap::onto(from.registers().support() & along),
-              laneOf = laneHolding(from);
+  void operator()(MovePlan::WarpGather plan) {
+    LinearMap laneOf = laneHolding(from);
     LinearMap across = to.registers().then(to.space().mapTo(from.space()));
-
     for (unsigned reg : e.liveRegisters(result)) {
-      Value *index = locate(reg, 0).index, *lane = e.apply(laneOf, index), *found = nullptr;
-      for (unsigned n = 0; n < 1u << candidates.inputBits(); ++n) {
-        if (!from.space().contains(candidates(n)))
-          continue;
-        Value *value = e.shuffleFrom(held((across(reg) & ~along) | candidates(n)), lane);
-        found =
-            found ? e.CreateSelect(isIn(index, {candidates.support(), candidates(n)}), value, found)
-                  : value;
-      }
-      e.define(result, reg, found);
+      Value *index = locate(reg, 0).index, *lane = e.apply(laneOf, index);
+      Value *found = chooseAlongAxis(
+          across(reg), plan.shuffles == plan.First ? index : picked(), [&](Value *value) {
+            return plan.shuffles == plan.First ? e.shuffleFrom(value, lane) : value;
+          });
+      e.define(result, reg, plan.shuffles == plan.Last ? e.shuffleFrom(found, lane) : found);
     }
   }
 
@@ -152,6 +148,41 @@ private:
     writeShared(
         e, address, shared, e.layout(tile), [&](unsigned reg) { return e.element(tile, reg); },
         piece);
+  }
+
+  unsigned gatheredAxis() { return mlir::cast<tile::GatherOp>(op).getAxis(); }
+
+  /// The flat index of the first element of `x[i]`.
+  Value *picked() {
+    Value *place = e.element(op->getOperand(1), 0);
+    Value *last = e.getInt32(from.space().shape()[gatheredAxis()] - 1);
+    return e.CreateShl(e.CreateBinaryIntrinsic(llvm::Intrinsic::umin, place, last),
+                       from.space().shift(gatheredAxis()));
+  }
+
+  /// Of the registers in line with `first` along a gather's axis, the one that `index` names. It is
+  /// a tree of selects, so that one test of each bit serves them all.
+  Value *chooseAlongAxis(uint32_t first, Value *index, llvm::function_ref<Value *(Value *)> fetch) {
+    auto choose = [&](auto &self, uint32_t at, uint32_t bits) -> Value * {
+      if (!bits)
+        return fetch(held(at));
+      uint32_t bit = std::bit_floor(bits);
+      Value *clear = self(self, at, bits ^ bit);
+      if (!from.space().contains(at | bit))
+        return clear;
+      return e.CreateSelect(isIn(index, {bit, 0}), clear, self(self, at | bit, bits ^ bit));
+    };
+    uint32_t along = from.space().mask(gatheredAxis());
+    return choose(choose, first & ~along, from.registers().support() & along);
+  }
+
+  /// Only the threads that hold `x[i]` write.
+  void writePicked(Value *address, const SharedLayout &shared, Piece piece) {
+    Value *index = picked();
+    auto element = [&](unsigned reg) {
+      return chooseAlongAxis(from.registers()(reg), index, std::identity());
+    };
+    writeShared(e, address, shared, from, element, piece, index);
   }
 
   Value *isIn(Value *index, Piece piece) {

@@ -156,11 +156,13 @@ private:
 
 void despina::writeShared(Emitter &e, Value *address, const SharedLayout &shared,
                           const Layout &layout, llvm::function_ref<Value *(unsigned)> element,
-                          Piece piece) {
+                          Piece piece, Value *shift) {
   Value *predicate = e.isOwner(layout);
-  if (uint32_t bits = piece.bits & layout.threads().support())
-    predicate = e.both(predicate, e.CreateICmpEQ(e.CreateAnd(e.ofThread(layout.threads()), bits),
-                                                 e.getInt32(piece.value & bits)));
+  if (uint32_t bits = piece.bits & layout.threads().support()) {
+    Value *own = e.ofThread(layout.threads());
+    own = e.CreateAnd(shift ? e.CreateXor(own, shift) : own, bits);
+    predicate = e.both(predicate, e.CreateICmpEQ(own, e.getInt32(piece.value & bits)));
+  }
 
   bool matrices = AccessForm::canStoreMatrices(layout, e.target(), piece.bits) &&
                   !Accesses(e, address, shared, layout, true).spills(piece);

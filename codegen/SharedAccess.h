@@ -15,9 +15,10 @@ class Emitter;
 /// Writes the elements of one piece, by default the whole tile. `element` is asked for each live
 /// register of the piece. Of the threads that hold copies, one writes. `shared` ignores the bits of
 /// the piece, and nothing is written beyond its size. No barrier or fence follows.
+/// At run time `shift` is XORed into the piece's value, where threads number it.
 void writeShared(Emitter &emitter, llvm::Value *address, const SharedLayout &shared,
                  const Layout &layout, llvm::function_ref<llvm::Value *(unsigned reg)> element,
-                 Piece piece = {});
+                 Piece piece = {}, llvm::Value *shift = nullptr);
 
 /// Reads the live registers of one piece, which the registers must number, and hands each to
 /// `take` as a value of `type`. Each index is XORed with `flip`, which only threads may number.

@@ -80,12 +80,13 @@ def AdvancePointers : TilePass<"advance-pointers"> {
 }
 
 def Unroll : TilePass<"unroll"> {
-  let summary = "Unrolls the loops that have a `loop_unroll_factor`";
+  let summary = "Unrolls the loops that have a `loop_unroll_factor`, or that index tiles";
   let description = [{
         for i in range(0, n):     =>     for g in range(n // 2): f(2 * g); f(2 * g + 1)
             f(i)                         for i in range(n // 2 * 2, n): f(i)
 
-    The factor is lowered if the body would pass 8,192 ops.
+    The factor is lowered if the body would pass 8,192 ops. A short loop of constant trips that reads
+    `x[i]` at its counter is unrolled whole, unless it loads tiles, multiplies matrices or holds a loop.
   }];
 }
 

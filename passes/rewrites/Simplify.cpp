@@ -163,6 +163,25 @@ static LogicalResult combineOneElement(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// `x[i]`, once unrolling has made `i` a constant.
+static LogicalResult sliceInsteadOfGather(GatherOp gather, PatternRewriter &rewriter) {
+  APInt place;
+  unsigned axis = gather.getAxis();
+  if (shapeOf(gather)[axis] != 1 || !matchPattern(gather.getIndices(), m_ConstantInt(&place)) ||
+      place.uge(shapeOf(gather.getSource())[axis]))
+    return failure();
+  rewriter.replaceOpWithNewOp<SliceOp>(gather, gather.getType(), gather.getSource(), axis,
+                                       place.getZExtValue(), 1);
+  return success();
+}
+
+static LogicalResult dropProvenAssertion(AssertOp assertion, PatternRewriter &rewriter) {
+  if (!matchPattern(assertion.getCondition(), m_One()))
+    return failure();
+  rewriter.eraseOp(assertion);
+  return success();
+}
+
 /// Settles the comparisons that ranges decide, such as `arange(0, 64) < 64`.
 static void foldComparisons(func::FuncOp kernel) {
   Ranges ranges;
@@ -222,6 +241,7 @@ LogicalResult runSimplify(ModuleOp module) {
   patterns.add(moveOfSplat<BroadcastOp>).add(moveOfSplat<ReshapeOp>);
   patterns.add(moveOfSplat<PermuteOp>).add(moveOfSplat<SliceOp>);
   patterns.add(simplifyLoad).add(simplifyWrite<StoreOp>).add(simplifyWrite<AtomicOp>);
+  patterns.add(sliceInsteadOfGather).add(dropProvenAssertion);
   patterns.add(combineOneElement<ReduceOp>).add(combineOneElement<ScanOp>);
   patterns.add(divideByPowerOfTwo).add(accumulateInDot<arith::AddIOp>);
   if (KernelOptions::of(module).fuseMultiplyAdd)

@@ -1,5 +1,7 @@
 #include "passes/shared/Moves.h"
 
+#include "passes/analysis/Picks.h"
+
 using namespace mlir;
 using namespace despina;
 
@@ -46,6 +48,8 @@ IndexMap::IndexMap(Operation *move) : move(move), result(tile::shapeOf(move->get
     closedForm = Affine{result.mapToPermuted(inverse)};
   } else if (auto slice = dyn_cast<tile::SliceOp>(move)) {
     closedForm = affineSlice(slice, sources[0], result);
+  } else if (pickedPlace(move)) {
+    closedForm = Affine{result.mapTo(sources[0])};
   } else if (!isa<tile::ConcatOp>(move) && sources[0].reshapesInPlace(result)) {
     closedForm = Affine{LinearMap::onto(result.allBits())};
   }
@@ -204,9 +208,10 @@ static MovePlan planExchange(const Layout &from, const Layout &reader, Piece sli
           summary};
 }
 
+/// `shuffle` is the plan that stays within each warp, if there is one.
 static MovePlan planAffine(const Layout &from, const Layout &to, const IndexMap::Affine &source,
-                           unsigned elementBytes, Target target, function_ref<bool()> hasRoom) {
-  std::optional<MovePlan> shuffle = planShuffle(from, to, source, elementBytes);
+                           const std::optional<MovePlan> &shuffle, unsigned elementBytes,
+                           Target target, function_ref<bool()> hasRoom) {
   if (shuffle && shuffle->cost <= 2 * kBarrierCost)
     return *shuffle;
 
@@ -262,8 +267,14 @@ static std::optional<MovePlan> planWarpGather(tile::GatherOp gather) {
     return std::nullopt;
 
   unsigned candidates = 1u << std::popcount(from.registers().support() & along);
-  unsigned shuffles = to.numLiveRegisters() * candidates;
-  return MovePlan{MovePlan::WarpGather{}, 0, 3 * shuffles, shufflesText(shuffles)};
+  unsigned choices = to.numLiveRegisters() * candidates;
+  if (!pickedPlace(gather))
+    return MovePlan{MovePlan::WarpGather{}, 0, 3 * choices, shufflesText(choices)};
+  if (wanted == from.threads())
+    return MovePlan{MovePlan::WarpGather{MovePlan::WarpGather::Never}, 0, choices,
+                    "by selecting among each thread's own registers"};
+  return MovePlan{MovePlan::WarpGather{MovePlan::WarpGather::Last}, 0,
+                  choices + 2 * to.numLiveRegisters(), shufflesText(to.numLiveRegisters())};
 }
 
 static SharedLayout rowMajorWithout(const IndexSpace &space, unsigned elementBytes, uint32_t bits) {
@@ -309,7 +320,8 @@ static MovePlan planLookup(ValueRange operands, const Layout &to, unsigned eleme
 
 MovePlan MovePlan::ofConversion(const Layout &from, const Layout &to, unsigned elementBytes,
                                 Target target) {
-  return planAffine(from, to, {LinearMap::onto(from.space().allBits())}, elementBytes, target,
+  IndexMap::Affine same{LinearMap::onto(from.space().allBits())};
+  return planAffine(from, to, same, planShuffle(from, to, same, elementBytes), elementBytes, target,
                     [] { return false; });
 }
 
@@ -321,16 +333,21 @@ static bool hasSharedMemoryToSpare(Operation *move) {
 MovePlan MovePlan::of(Operation *move) {
   Layout to = layoutOf(move->getResult(0));
   unsigned elementBytes = tile::elementBytes(move->getResult(0).getType());
-  if (auto gather = dyn_cast<tile::GatherOp>(move)) {
+  auto gather = dyn_cast<tile::GatherOp>(move);
+  if (gather && !pickedPlace(gather)) {
     MovePlan lookup = planLookup(gather.getSource(), to, elementBytes);
     std::optional<MovePlan> shuffles = planWarpGather(gather);
     return shuffles && shuffles->cost <= lookup.cost ? *shuffles : lookup;
   }
 
   IndexMap sourceOf(move);
-  if (sourceOf.affine())
-    return planAffine(layoutOf(move->getOperand(0)), to, *sourceOf.affine(), elementBytes,
-                      KernelOptions::of(move).target, [&] { return hasSharedMemoryToSpare(move); });
+  if (const std::optional<IndexMap::Affine> &source = sourceOf.affine()) {
+    Layout from = layoutOf(move->getOperand(0));
+    return planAffine(
+        from, to, *source,
+        gather ? planWarpGather(gather) : planShuffle(from, to, *source, elementBytes),
+        elementBytes, KernelOptions::of(move).target, [&] { return hasSharedMemoryToSpare(move); });
+  }
   if (staysInThreads(move, sourceOf))
     return renaming();
   return planLookup(move->getOperands(), to, elementBytes);

@@ -18,7 +18,8 @@ bool isMove(mlir::Operation *op);
 /// From a flat index to the first lane that holds it.
 LinearMap laneHolding(const Layout &layout);
 
-/// Where each element of a move's result comes from. Not for a gather.
+/// Where each element of a move's result comes from. Of gathers it is only for `x[i]`
+/// (passes/analysis/Picks.h), which it takes for `x[0]`.
 class IndexMap {
 public:
   explicit IndexMap(mlir::Operation *move);
@@ -83,8 +84,11 @@ struct MovePlan {
     llvm::SmallVector<llvm::SmallVector<Part, 2>, 1> rounds;
   };
 
-  /// A gather along an axis that one warp holds: a shuffle for each register that might be wanted.
-  struct WarpGather {};
+  /// A gather along an axis that one warp holds, which selects among the registers that might be
+  /// wanted. If all lanes want the same one, they select before they shuffle.
+  struct WarpGather {
+    enum { First, Last, Never } shuffles = First;
+  };
 
   static MovePlan of(mlir::Operation *move);
   /// For a `tile.convert` that does not exist yet.

@@ -166,7 +166,7 @@ void Tiler::tileAssertion(AssertOp assertion) {
     Value holds = pieces.of(assertion.getCondition());
     if (Value isReal = pieces.window.restrict(builder, {}))
       holds = apply<arith::OrIOp>(builder, holds, apply<arith::XOrIOp>(builder, isReal, -1));
-    AssertOp::create(builder, holds, assertion.getMessage());
+    AssertOp::create(builder, holds, assertion.getMessage(), assertion.getAlways());
   });
 }
 

@@ -31,3 +31,9 @@ def test_every_optional_pass_has_a_trial_that_is_right_both_ways(python):
     pytest.importorskip("torch")
     rows = python.run(RUN.with_name("passes.py"), "--small", CUDA_VISIBLE_DEVICES="").splitlines()[1:]
     assert {row.split()[0] for row in rows} == set(_native.optional_passes())
+
+
+def test_both_triangular_solves_are_right(python):
+    pytest.importorskip("torch")
+    rows = python.run(RUN.with_name("triangular.py"), "--small", CUDA_VISIBLE_DEVICES="").splitlines()
+    assert sum("16×16" in row for row in rows) == 2
