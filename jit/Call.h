@@ -28,6 +28,13 @@ inline constexpr struct { const char *name; uint8_t bytes; } scalarTypes[] = {
 
 inline const char *nameOf(ScalarType type) { return scalarTypes[static_cast<int>(type)].name; }
 inline unsigned bytesOf(ScalarType type) { return scalarTypes[static_cast<int>(type)].bytes; }
+/// Of the float types that have infinities; zero for any other type.
+inline unsigned exponentBitsOf(ScalarType type) {
+  return type == ScalarType::FP64   ? 11
+         : type == ScalarType::FP16 ? 5
+         : type > ScalarType::FP16  ? 8
+                                    : 0;
+}
 inline bool isInteger(ScalarType type) { return type >= ScalarType::I8 && type <= ScalarType::U64; }
 inline bool isSigned(ScalarType type) { return type >= ScalarType::I8 && type <= ScalarType::I64; }
 

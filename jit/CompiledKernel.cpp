@@ -213,14 +213,16 @@ Error CompiledKernel::launch(const Call &call, const SimulatorOptions &simulatio
 Error CompiledKernel::simulate(const Call &call, Launch launch, SimulatorOptions simulation) const {
   std::vector<ArrayExtent> arrays = simulation.arrays;
   for (auto [i, argument, known] : enumerate(call.arguments, artifact.info.arguments)) {
+    auto view = find_if(simulation.views, [&](const auto &each) { return each.first == i; });
     if (argument.hasExtent())
-      arrays.push_back(
-          {known.name, argument.begin, argument.end, static_cast<int>(i), bytesOf(argument.type)});
+      arrays.push_back({known.name, argument.begin, argument.end, static_cast<int>(i),
+                        bytesOf(argument.type), exponentBitsOf(argument.type),
+                        view == simulation.views.end() ? nullptr : view->second.get()});
     else if (argument.isPointer) // A bare address reaches the registered array that it is in.
       for (const ArrayExtent &array : simulation.arrays)
         if (array.begin <= argument.bits && argument.bits < array.end)
-          arrays.push_back(
-              {known.name, array.begin, array.end, static_cast<int>(i), array.elementBytes});
+          arrays.push_back({known.name, array.begin, array.end, static_cast<int>(i),
+                            array.elementBytes, array.exponentBits, array.view});
   }
   simulation.arrays = arrays;
   simulation.logicalGrid = call.grid;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "runtime/KernelInfo.h"
+#include "runtime/StridedView.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -34,6 +35,8 @@ public:
     Deadlock,
     IllegalInstruction, ///< An instruction that is used against its rules.
     Interrupted,        ///< `SimulatorOptions::interrupted` asked to stop.
+    Unwritten,          ///< A result depends on memory that nothing has written.
+    NotFinite,          ///< A NaN or an infinity was made and stored.
   };
 
   KernelFault(Kind kind, std::string text) : kind(kind), text(std::move(text)) {}
@@ -55,8 +58,14 @@ struct ArrayExtent {
   /// from that argument must stay inside it. -1 for an array that is reached some other way, such
   /// as through a table of pointers.
   int argument = -1;
-  unsigned elementBytes = 1; ///< For messages.
+  unsigned elementBytes = 1;
+  unsigned exponentBits = 0;         ///< If its elements are floats that have infinities.
+  const StridedView *view = nullptr; ///< If it has gaps, which the kernel may not write.
 };
+
+/// What fills memory that nothing has written, at addresses that are multiples of four. It is a NaN
+/// in every float type of two bytes or more, and no likely number in any other.
+constexpr uint32_t unwrittenWord = 0xFFF57FC9;
 
 /// What one source line did in a simulated launch. A request is one instruction of one warp.
 struct LineCounters {
@@ -90,9 +99,17 @@ struct SimulatorOptions {
   /// Every array that the kernel may touch. The simulator knows its own scratch memory.
   llvm::ArrayRef<ArrayExtent> arrays;
   std::array<uint64_t, 3> logicalGrid = {1, 1, 1}; ///< For naming programs in messages.
+  /// The arguments that have gaps, by their places in the call.
+  llvm::ArrayRef<std::pair<unsigned, std::shared_ptr<const StridedView>>> views;
   bool checkRaces = true;
+  bool checkUnwritten = false;
+  bool checkFinite = false;
   /// Polled every few milliseconds; true ends the launch with an `Interrupted` fault.
   llvm::function_ref<bool()> interrupted;
+  /// Told each second what part of the blocks has started.
+  llvm::function_ref<void(double)> progress;
+  /// Gives a line of source that is in no file, such as a notebook's, or else nothing.
+  llvm::function_ref<std::string(llvm::StringRef file, unsigned line)> sourceLine;
   /// Takes the text of each device-side printf. Without it the text goes to standard output.
   llvm::function_ref<void(llvm::StringRef)> print;
   /// If set, is filled with one entry for each source line that ran, in order of file and line.

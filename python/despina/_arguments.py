@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._native import Array, Event, Gpu
+from ._simulated_gpu import is_simulating
 from .errors import DriverError
 from .tools.tensor_descriptor import TensorDescriptor
 
@@ -138,7 +139,7 @@ def _from_data_pointer(thing: Any, name: str | None) -> Array:
     if kind not in (None, "cpu", "cuda") or type(thing).__name__ in ("FakeTensor", "FunctionalTensor"):
         raise TypeError(f"a {type(thing).__name__} on device '{place}' has no memory that a kernel can reach")
     index = getattr(place, "index", None) if kind else None
-    device = HOST if kind == "cpu" else SOME_GPU if index is None else index
+    device = HOST if kind == "cpu" or is_simulating() else SOME_GPU if index is None else index
     try:
         address = thing.data_ptr()
     except RuntimeError as error:

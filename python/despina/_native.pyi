@@ -6,6 +6,7 @@ from typing import Any
 from .compiler import CompiledKernel
 
 version: str
+unwritten_word: int
 
 class Array:
     type: str

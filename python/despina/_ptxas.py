@@ -1,8 +1,9 @@
-"""NVIDIA's assembler, for those who ask for a cubin. Launches do not need it."""
+"""NVIDIA's assembler, for a cubin, and for registers where there is no GPU. Launches do not need it."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,13 +20,39 @@ def find_ptxas() -> str | None:
     return shutil.which("ptxas", path=os.pathsep.join(folders))
 
 
-def assemble(ptx: str, arch: str) -> bytes:
+def _run(ptx: str, arch: str) -> tuple[bytes, str]:
+    """The cubin, and what the assembler says of it."""
     ptxas = find_ptxas()
     if not ptxas:
         raise DespinaError("a cubin needs ptxas; `pip install nvidia-cuda-nvcc` gives it")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_bytes(ptx.encode())
-        command = [os.path.abspath(ptxas), f"-arch={arch}", "-lineinfo", "kernel.ptx", "-o", "kernel.cubin"]
-        if subprocess.run(command, cwd=folder, check=False).returncode != 0:
-            raise DespinaError(f"{ptxas} refused the kernel")
-        return Path(folder, "kernel.cubin").read_bytes()
+        command = [
+            os.path.abspath(ptxas),
+            "-v",
+            f"-arch={arch}",
+            "-lineinfo",
+            "kernel.ptx",
+            "-o",
+            "kernel.cubin",
+        ]
+        done = subprocess.run(
+            command, cwd=folder, check=False, capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode != 0:
+            raise DespinaError(f"{ptxas} refused the kernel:\n{done.stderr}")
+        return Path(folder, "kernel.cubin").read_bytes(), done.stderr
+
+
+def assemble(ptx: str, arch: str) -> bytes:
+    return _run(ptx, arch)[0]
+
+
+def count_registers(ptx: str, arch: str) -> tuple[int, int]:
+    """A thread's registers and bytes of local memory, as the driver would report them. Zeros with no ptxas."""
+    said = _run(ptx, arch)[1] if find_ptxas() else ""
+    registers, local = (
+        max(map(int, re.findall(pattern, said)), default=0)
+        for pattern in (r"Used (\d+) registers", r"(\d+) bytes stack frame")
+    )
+    return registers, local

@@ -67,6 +67,8 @@ class KernelFault(DespinaError):
         "deadlock",
         "illegal instruction",
         "interrupted",
+        "unwritten",
+        "not finite",
     )
 
     # Each hears of every fault, even one that is caught.

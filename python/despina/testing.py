@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import dataclasses
 import functools
+import math
 import os
 import statistics
 import timeit
@@ -16,6 +17,7 @@ import numpy as np
 
 from ._arguments import HOST, default_device
 from ._rates import get_dram_gbps, get_max_simd_tflops, get_max_tensorcore_tflops, nvsmi
+from ._simulated_gpu import is_simulating
 from ._timing import Stopwatch
 
 __all__ = [
@@ -74,6 +76,8 @@ def do_bench(
     summarize = _summarizer(quantiles, return_mode)
     prepare = functools.partial(_drop_gradients, grad_to_none)
     fn()
+    if is_simulating():
+        return summarize([math.nan])
     gpu, stream = default_device()
     if gpu == HOST:
         warnings.warn("there is no GPU, so do_bench gives the host's time for one call", stacklevel=2)
@@ -94,6 +98,9 @@ def do_bench_cudagraph(
     """As `do_bench`, but replays about `rep` ms of calls from a CUDA graph, so that the host's time
     does not count and the cache is warm. It needs PyTorch."""
     import torch
+
+    if is_simulating():
+        return do_bench(fn, quantiles=quantiles, return_mode=return_mode)
 
     def milliseconds(call: Callable[[], object]) -> float:
         start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -158,6 +165,9 @@ class Mark:
     ) -> Any:
         """Measures each table. `save_path` gets a CSV file and a plot of each. Plots need
         Matplotlib, and `return_df` needs pandas."""
+        if is_simulating():
+            warnings.warn("the simulated GPU has no speed, so this benchmark is skipped", stacklevel=2)
+            return None
         frames = []
         for bench in [self.benchmarks] if isinstance(self.benchmarks, Benchmark) else self.benchmarks:
             points, results = self._measure(bench, kwargs)

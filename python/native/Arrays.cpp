@@ -147,6 +147,13 @@ void Array::setExtent(ArrayRef<int64_t> shape, const int64_t *strides, int64_t s
   pointer.begin = pointer.bits + (isEmpty ? 0 : below);
   pointer.end = pointer.bits + (isEmpty ? 0 : above + elementBytes);
   hasGaps = static_cast<uint64_t>(own) < pointer.end - pointer.begin;
+  if (!hasGaps || device != Host)
+    return;
+  SmallVector<StridedView::Axis> axes;
+  for (auto [axis, extent] : enumerate(shape))
+    axes.push_back({AbsoluteValue(strides[axis] * strideBytes), static_cast<uint64_t>(extent)});
+  if (std::optional<StridedView> found = StridedView::of(std::move(axes), elementBytes))
+    view = std::make_shared<const StridedView>(std::move(*found));
 }
 
 std::optional<Stream> Array::currentStream() const {

@@ -25,8 +25,9 @@ struct Array {
   std::optional<Stream> stream;
   const DLPackExchange *exchange = nullptr; ///< Of its type; it knows the stream.
   bool hasGaps = false; ///< Whether some bytes of its extent belong to none of its elements.
-  py::object tensor;    ///< The PyTorch tensor that it is, if any.
-  py::object lease;     ///< What keeps its memory alive, if the caller's own object may not.
+  std::shared_ptr<const StridedView> view; ///< Where the gaps are, for an array on the host.
+  py::object tensor;                       ///< The PyTorch tensor that it is, if any.
+  py::object lease; ///< What keeps its memory alive, if the caller's own object may not.
 };
 
 /// Reads an object that offers DLPack's C exchange table, or a NumPy array of a built-in type.

@@ -185,6 +185,8 @@ void Binding::addFloat(double value) {
 void Binding::addArray(const Array &array) {
   if (array.tensor)
     tensors.emplace_back(call.arguments.size(), array.tensor);
+  if (array.view)
+    views.emplace_back(call.arguments.size(), array.view);
   if (array.lease)
     leases.push_back(array.lease);
   if (arrays)

@@ -37,6 +37,8 @@ public:
   llvm::SmallVector<Stream, 1> otherStreams;
   /// The arguments that are PyTorch tensors, by their places in the call.
   llvm::SmallVector<std::pair<unsigned, py::object>, 12> tensors;
+  /// The host arrays that have gaps, likewise.
+  std::vector<std::pair<unsigned, std::shared_ptr<const StridedView>>> views;
   /// What must live until the kernel has ended.
   std::vector<py::object> leases;
   /// If set, receives each array, by its place in the call.

@@ -6,6 +6,7 @@
 #include "python/native/Guards.h"
 #include "python/native/LaunchOptions.h"
 #include "python/native/Replay.h"
+#include "python/native/Simulation.h"
 #include "python/native/Torch.h"
 #include "python/native/Versions.h"
 #include "runtime/cuda/Gpu.h"
@@ -98,7 +99,7 @@ public:
     announce(/*isDone=*/false);
     py::object counters = py::none();
     if (binding.call.gpu == Call::simulator)
-      counters = simulate(*code, binding.call);
+      counters = simulate(*code, compiled, binding, static_cast<bool>(observer));
     else
       check(withoutGil([&] { return runOnGpu(*code, binding); }));
     finish(*code, binding);
@@ -185,7 +186,6 @@ private:
                                                 Version &version) const;
   static Error runOnGpu(const CompiledKernel &code, const Binding &binding);
   static void finish(const CompiledKernel &code, const Binding &binding);
-  static py::object simulate(const CompiledKernel &code, const Call &call);
 
   py::object owner; ///< The JITFunction.
   py::dict defaults;
@@ -335,37 +335,6 @@ void Launcher::finish(const CompiledKernel &code, const Binding &binding) {
     py::module_::import("despina._arguments")
         .attr("keep_while_busy")(call.gpu, reinterpret_cast<uintptr_t>(call.stream),
                                  binding.leases);
-}
-
-py::object Launcher::simulate(const CompiledKernel &code, const Call &call) {
-  py::module_ settings = py::module_::import("despina._simulation");
-  auto [reachable, checkRaces] =
-      settings.attr("begin_launch")(code.program.options.target.name())
-          .cast<std::pair<std::vector<std::pair<std::string, Array>>, bool>>();
-  std::vector<ArrayExtent> arrays;
-  for (const auto &[label, array] : reachable)
-    arrays.push_back(
-        {label, array.pointer.begin, array.pointer.end, -1, bytesOf(array.pointer.type)});
-
-  auto interrupted = [] {
-    py::gil_scoped_acquire gil;
-    return PyErr_Occurred() || PyErr_CheckSignals() != 0;
-  };
-  auto print = [&](StringRef text) {
-    py::gil_scoped_acquire gil;
-    if (!PyErr_Occurred())
-      Py_XDECREF(PyObject_CallMethod(settings.ptr(), "write", "O", toPython(text).ptr()));
-  };
-  std::vector<LineCounters> counters;
-  SimulatorOptions simulation{.arrays = arrays,
-                              .checkRaces = checkRaces,
-                              .interrupted = interrupted,
-                              .print = print,
-                              .counters = observer ? &counters : nullptr};
-  check(withoutGil([&] { return code.launch(call, simulation); }));
-  if (PyErr_Occurred())
-    throw py::error_already_set();
-  return py::cast(std::move(counters));
 }
 
 /// Makes `Method` a vectorcall method that takes the grid first. Going through pybind11's dispatch

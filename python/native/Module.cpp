@@ -179,6 +179,7 @@ void defineGpu(py::module_ &module) {
       .def("is_capturing",
            [](Gpu &gpu, uintptr_t stream) { return unwrap(gpu.isCapturing(toStream(stream))); });
 
+  module.attr("unwritten_word") = unwrittenWord;
   module.def("optional_passes", [] {
     return std::vector<std::string>(optionalPasses().begin(), optionalPasses().end());
   });

@@ -26,6 +26,9 @@ Grid::Grid(const Program &program, const KernelInfo &kernel, const Launch &launc
       actors{warpsPerBlock * kernel.clusterSize}, parameters(program.parameterBytes),
       moduleData(program.moduleData), counts(options.counters ? program.code.size() : 0),
       residentClusters(residentClusters) {
+  constexpr uint64_t greatestOverrun = 32;
+  if (options.sample)
+    mostInstructions = greatestOverrun * options.sample->instructions;
   for (auto [index, parameter] : llvm::enumerate(program.parameters))
     std::copy_n(static_cast<const uint8_t *>(launch.parameters[index]), parameter.bytes,
                 parameters.data() + parameter.address);
@@ -58,8 +61,7 @@ std::array<unsigned, 3> Grid::blockId(uint32_t cluster, unsigned rank) const {
 }
 
 void Grid::checkInterrupt(Warp &warp) {
-  constexpr uint64_t greatestOverrun = 32;
-  if (options.sample && executed > greatestOverrun * options.sample->instructions)
+  if (executed > mostInstructions)
     return warp.fault(KernelFault::Kind::Interrupted, 0, "one block runs too long to be sampled");
   // Reading the time is cheap, but not beside a warp's shortest turns.
   constexpr uint64_t instructionsBetweenChecks = 2000;
@@ -70,6 +72,10 @@ void Grid::checkInterrupt(Warp &warp) {
   if (now - lastInterruptCheck < std::chrono::milliseconds(10))
     return;
   lastInterruptCheck = now;
+  if (options.progress && now - lastProgress >= std::chrono::seconds(1)) {
+    lastProgress = now;
+    options.progress(double(started - 1) / double(clusterCount()));
+  }
   if (options.interrupted())
     warp.fault(KernelFault::Kind::Interrupted, 0, "the kernel was interrupted here");
 }

@@ -25,6 +25,9 @@ struct Region : ArrayExtent {
   }
 };
 
+class NonFiniteTracer;
+class UnwrittenMemory;
+
 class Grid {
 public:
   /// `residentClusters` is how many may run at once.
@@ -56,6 +59,9 @@ public:
 
   std::vector<LineCounters> counts; ///< For each instruction, if they are wanted.
   std::optional<KernelFault> fault;
+  uint64_t mostInstructions = UINT64_MAX; ///< A launch that needs more is interrupted.
+  UnwrittenMemory *unwritten = nullptr;
+  NonFiniteTracer *tracer = nullptr;
 
 private:
   void addRegion(const ArrayExtent &array);
@@ -67,6 +73,7 @@ private:
   uint64_t started = 0; ///< Clusters.
   uint64_t nextInterruptCheck = 0;
   std::chrono::steady_clock::time_point lastInterruptCheck = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point lastProgress = lastInterruptCheck;
 };
 
 } // namespace despina::sim

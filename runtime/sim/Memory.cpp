@@ -1,6 +1,8 @@
 #include "runtime/sim/Memory.h"
 
 #include "runtime/sim/Messages.h"
+#include "runtime/sim/NonFinite.h"
+#include "runtime/sim/Unwritten.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -154,6 +156,27 @@ Place MemoryRequest::locate(unsigned lane, uint64_t address, uint64_t bytes, uns
   return place;
 }
 
+/// Another array that the pointer may lead to, or one that was registered, may own the gap.
+bool MemoryRequest::checkGaps(unsigned lane, const Place &place, uint64_t bytes) {
+  auto findGap = [&](const Region &region) -> std::optional<uint64_t> {
+    uint64_t offset = place.address - region.begin;
+    return region.view ? region.view->findGap(offset, offset + bytes) : std::nullopt;
+  };
+  std::optional<uint64_t> gap = findGap(*place.region);
+  if (!gap || llvm::any_of(grid.regions, [&](const Region &region) {
+        return (region.argument < 0 || mayTouch(region)) && region.holds(place.address, bytes) &&
+               !findGap(region);
+      }))
+    return true;
+  warp.fault(KernelFault::Kind::OutOfBounds, lane,
+             "out-of-bounds write of " +
+                 describeElement(*place.region, place.region->begin + *gap) +
+                 ", which is in a gap of that strided view",
+             "use the view's strides, or make it contiguous; if the gap is meant to be written, "
+             "register the whole array with `despina.simulation`");
+  return false;
+}
+
 //===-- Races and counts ----------------------------------------------------------------------===//
 
 bool MemoryRequest::checkRace(unsigned lane, const Place &place, uint64_t bytes,
@@ -185,6 +208,13 @@ bool MemoryRequest::touch(unsigned lane, const Place &place, uint64_t bytes, con
   bool isGlobal = place.space == Space::Global;
   if (!isGlobal && place.space != Space::Shared)
     return true;
+  if (isGlobal && place.region->view && isWrite(accessor.access.kind) &&
+      !checkGaps(lane, place, bytes))
+    return false;
+  if (isGlobal && grid.unwritten && !value)
+    grid.unwritten->noteLoad(warp, lane, place, bytes);
+  if (isGlobal && grid.tracer && !value)
+    grid.tracer->noteLoad(warp, place, bytes);
   if (counters) {
     if (isGlobal) {
       bool stores = isWrite(accessor.access.kind);
@@ -205,11 +235,13 @@ bool MemoryRequest::touchAs(AccessKind kind, unsigned lane, const Place &place, 
   return touch(lane, place, bytes);
 }
 
-void MemoryRequest::store(const Place &place, uint64_t bytes, const void *value) {
+void MemoryRequest::store(unsigned lane, const Place &place, uint64_t bytes, const void *value) {
   if ((place.space == Space::Global || place.space == Space::Module) &&
       std::memcmp(place.data, value, bytes) != 0)
     ++grid.memoryVersion;
   std::memmove(place.data, value, bytes);
+  if (grid.tracer && place.space == Space::Global)
+    grid.tracer->checkStore(warp, lane, place, bytes);
 }
 
 bool MemoryRequest::read(unsigned lane, uint64_t address, uint64_t bytes, unsigned alignment,
@@ -226,7 +258,7 @@ bool MemoryRequest::write(unsigned lane, uint64_t address, uint64_t bytes, unsig
   Place place = locate(lane, address, bytes, alignment);
   if (!place || !touch(lane, place, bytes, value))
     return false;
-  store(place, bytes, value);
+  store(lane, place, bytes, value);
   return true;
 }
 

@@ -51,7 +51,7 @@ public:
   bool write(unsigned lane, uint64_t address, uint64_t bytes, unsigned alignment,
              const void *value);
   /// Only the copy.
-  void store(const Place &place, uint64_t bytes, const void *value);
+  void store(unsigned lane, const Place &place, uint64_t bytes, const void *value);
 
 private:
   Place locateGlobal(unsigned lane, uint64_t address, uint64_t bytes);
@@ -60,6 +60,7 @@ private:
                  uint64_t address, uint64_t bytes);
   bool mayTouch(const Region &region) const;
   const Region *regionMeant(uint64_t address) const;
+  bool checkGaps(unsigned lane, const Place &place, uint64_t bytes);
   bool checkRace(unsigned lane, const Place &place, uint64_t bytes, const void *value);
 
   Warp &warp;

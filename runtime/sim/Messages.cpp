@@ -28,9 +28,12 @@ static std::string describePtx(const InstructionInfo &info) {
   return formatv("(`{0}`, line {1} of the PTX)", info.opcode, info.ptxLine);
 }
 
-/// The source line on a line of its own, if its file can be read.
-static std::string quoteSource(const Program &program, const InstructionInfo &info) {
-  StringRef file = fileOf(program, info.location);
+/// The source line on a line of its own, if it can be found.
+static std::string quoteSource(const Grid &grid, const InstructionInfo &info) {
+  StringRef file = fileOf(grid.program, info.location);
+  if (grid.options.sourceLine)
+    if (std::string line = grid.options.sourceLine(file, info.location.line); !line.empty())
+      return "\n    " + line;
   if (!llvm::sys::fs::is_regular_file(file))
     return "";
   if (auto buffer = llvm::MemoryBuffer::getFile(file))
@@ -66,7 +69,7 @@ std::string describeFault(const Warp &warp, unsigned lane, const Twine &what, co
   const Grid &grid = warp.grid;
   std::string text = formatv(
       "{0}: {1}{2}\nin {3} of `{4}`, thread {5} {6}", describeLocation(grid.program, warp.info()),
-      what.str(), quoteSource(grid.program, warp.info()),
+      what.str(), quoteSource(grid, warp.info()),
       warp.announcedProgram ? describeProgram(*warp.announcedProgram)
                             : describeBlock(grid, warp.block.id),
       grid.kernel.sourceName, (warp.index * warpSize) + lane, describePtx(warp.info()));
@@ -156,7 +159,7 @@ void reportRace(Warp &warp, unsigned lane, const Accessor &accessor, const Confl
       formatv("that {0} is by {1}, {2}, at {3}{4}\n{5}", describeKind(earlier.kind),
               describeBlock(grid, grid.blockId(earlier.cluster, earlier.warp / grid.warpsPerBlock)),
               who, describeInstruction(grid.program, earlier.instruction),
-              quoteSource(grid.program, grid.program.info[earlier.instruction]),
+              quoteSource(grid, grid.program.info[earlier.instruction]),
               sameStore ? "one store gives this place two values, and either may stay"
                         : remedy(grid, conflict, accessor)));
 }

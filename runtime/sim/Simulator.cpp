@@ -1,7 +1,9 @@
 #include "runtime/sim/Simulator.h"
 
 #include "runtime/sim/Grid.h"
+#include "runtime/sim/NonFinite.h"
 #include "runtime/sim/TensorMaps.h"
+#include "runtime/sim/Unwritten.h"
 #include "runtime/sim/ptx/Parser.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -101,6 +103,9 @@ public:
   llvm::Error launch(const Launch &launch) const override;
 
 private:
+  llvm::Error run(const Launch &launch, llvm::ArrayRef<ArrayExtent> scratch,
+                  unsigned residentClusters) const;
+
   const Simulator &device;
   Program program;
   KernelInfo info;
@@ -174,7 +179,40 @@ llvm::Error SimulatedKernel::launch(const Launch &launch) const {
   }
   unsigned residentClusters =
       device.limits.multiprocessors * kernelResources.blocksPerMultiprocessor / info.clusterSize;
-  return Grid(program, info, launch, scratch, residentClusters).run();
+  return run(launch, scratch, residentClusters);
+}
+
+llvm::Error SimulatedKernel::run(const Launch &launch, llvm::ArrayRef<ArrayExtent> scratch,
+                                 unsigned residentClusters) const {
+  Grid grid(program, info, launch, scratch, residentClusters);
+  std::optional<NonFiniteTracer> tracer;
+  if (grid.options.checkFinite)
+    grid.tracer = &tracer.emplace(program);
+  if (!grid.options.checkUnwritten)
+    return grid.run();
+
+  UnwrittenMemory unwritten(grid);
+  grid.unwritten = &unwritten;
+  if (llvm::Error error = grid.run()) {
+    llvm::consumeError(std::move(error));
+    return llvm::make_error<KernelFault>(grid.fault->kind,
+                                         grid.fault->text + unwritten.describeLoads());
+  }
+  auto discard = [](llvm::StringRef) {};
+  SimulatorOptions quiet = grid.options;
+  quiet.checkRaces = false;
+  quiet.print = discard;
+  quiet.counters = nullptr;
+  Launch repeated = launch;
+  repeated.simulator = &quiet;
+  std::optional<KernelFault> fault = unwritten.findDependence([&] {
+    Grid again(program, info, repeated, scratch, residentClusters);
+    again.mostInstructions = 16 * grid.executed; // A loop's bound may be what is unwritten.
+    return !llvm::errorToBool(again.run());
+  });
+  if (quiet.interrupted && quiet.interrupted())
+    fault.emplace(KernelFault::Kind::Interrupted, "the kernel was interrupted");
+  return fault ? llvm::make_error<KernelFault>(fault->kind, fault->text) : llvm::Error::success();
 }
 
 } // namespace despina::sim

@@ -2,6 +2,7 @@
 
 #include "runtime/sim/Grid.h"
 #include "runtime/sim/Messages.h"
+#include "runtime/sim/NonFinite.h"
 
 #include "llvm/ADT/Hashing.h"
 #include "llvm/Support/MathExtras.h"
@@ -69,6 +70,7 @@ uint64_t Warp::hash() const {
 void Warp::run() {
   const Instruction *code = grid.program.code.data();
   bool observed = !grid.counts.empty() || (grid.checksRaces && grid.program.hasProducts);
+  NonFiniteTracer *tracer = grid.tracer;
   running = true;
   executed = 0;
   if (!active)
@@ -89,7 +91,10 @@ void Warp::run() {
     }
     if (observed)
       observe(lanes);
-    instruction.action(*this, lanes);
+    if (tracer) [[unlikely]]
+      tracer->execute(*this, lanes);
+    else
+      instruction.action(*this, lanes);
   }
   grid.executed += executed;
 }

@@ -131,7 +131,7 @@ def test_simulator_reports_counts_and_no_timings(check):
     assert lines[12]["global_store_bytes"] == 24 * 24 * 32 * 4
     assert lines[11]["global_sectors"] == lines[11]["global_ideal_sectors"] > 0
     assert outcome.report["hints"] == []
-    assert not {"registers", "time_us", "roofline"} & kernel.keys()
+    assert not {"occupancy", "time_us", "roofline"} & kernel.keys()
     assert "µs" not in outcome.out
     assert "--roofline is skipped" in outcome.err
     assert not Path("roof.svg").exists()

@@ -247,3 +247,35 @@ def test_comparison(got, want, passed):
     errors = compare(got, expected, find_tolerance([got], [expected]), "cpu")
     assert (errors["wrong"] == 0) is passed
     json.dumps(errors, allow_nan=False)
+
+
+TUNED = """
+    @despina.autotune([despina.Config({{"BLOCK": block}}) for block in {}], key=[])
+    @despina.jit
+    def double(x, y, BLOCK: tl.constexpr):
+        at = tl.arange(0, BLOCK)
+        tl.store(y + at, 2 * tl.load(x + at))
+"""
+
+
+def test_every_autotuning_configuration_is_judged(verdict, device):
+    def judge(blocks):
+        solution = "assert x.is_cuda; y = torch.zeros_like(x); double[(1,)](x, y); return y"
+        return verdict("return 2 * x", solution, prelude=TUNED.format(blocks))
+
+    assert judge((8, 8)) == "right"
+    if not device.is_gpu:  # A GPU may choose the wrong one from the start.
+        assert "trial 4 ran double with BLOCK: 4" in judge((8, 4))
+        assert "trial 4 ran double with BLOCK: 16" in judge((8, 16))
+
+
+def test_accumulating_into_an_empty_tensor_is_named(verdict):
+    prelude = """
+        @despina.jit
+        def add_to(x, y):
+            tl.atomic_add(y, tl.sum(tl.load(x + tl.arange(0, 8))))
+    """
+    solution = "y = x.new_{}(()); add_to[(1,)](x, y); return y"
+    assert verdict("return x.sum()", solution.format("zeros"), "torch.rand(8)", prelude=prelude) == "right"
+    said = verdict("return x.sum()", solution.format("empty"), "torch.rand(8)", "--simulate", prelude=prelude)
+    assert "element 0 of `y`, which is unwritten" in said

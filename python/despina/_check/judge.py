@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable
@@ -82,14 +83,37 @@ def _measure(report: dict[str, Any], reference: Reference, solution: SolutionPro
             report["not_profiled"] = str(error)
 
 
+def _add_trial(
+    report: dict[str, Any], reference: Reference, solution: SolutionProcess, plan: Plan, number: int
+) -> None:
+    reference.begin(number, plan.jitter, CALLS)
+    report["backward"] = reference.backward
+    trial = {"inputs": describe_inputs(reference.placed(0)), "passed": False}
+    report["trials"].append(trial)
+    trial |= run_trial(reference, solution, number, plan.jitter, plan.tolerances)
+
+
+def _try_configurations(
+    report: dict[str, Any], reference: Reference, solution: SolutionProcess, plan: Plan
+) -> None:
+    turn = 0
+    while turn < (turns := solution.ask("take_turn", turn)) and report["trials"][-1]["passed"]:
+        show_progress(f"configuration {turn + 1} of {max(turns, 2)}")
+        try:
+            _add_trial(report, reference, solution, plan, turn % plan.trials)
+        finally:
+            with contextlib.suppress(SolutionError):  # Its process may have ended.
+                report["trials"][-1]["configurations"] = solution.ask("configurations")
+        turn += 1
+    solution.ask("take_turn", None)
+
+
 def _examine(report: dict[str, Any], reference: Reference, solution: SolutionProcess, plan: Plan) -> None:
     for number in range(plan.trials):
         show_progress(f"trial {number + 1} of {plan.trials}")
-        reference.begin(number, plan.jitter, CALLS)
-        report["backward"] = reference.backward
-        trial = {"inputs": describe_inputs(reference.placed(0)), "passed": False}
-        report["trials"].append(trial)
-        trial |= run_trial(reference, solution, number, plan.jitter, plan.tolerances)
+        _add_trial(report, reference, solution, plan, number)
+    if all(trial["passed"] for trial in report["trials"]):
+        _try_configurations(report, reference, solution, plan)
     report["passed"] = all(trial["passed"] for trial in report["trials"])
 
     # The rest is of the problem's own sizes, so that reports can be compared.

@@ -22,6 +22,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from .._alias import alias_triton
+from .._simulated_gpu import is_simulating
 
 _JITTER = 0.15
 
@@ -102,9 +103,10 @@ def reseed(seed: int) -> None:
 def place(thing: Any, subject: Subject) -> Any:
     """A model, or a copy of some inputs, on the subject's device and in its type."""
     dtype = getattr(torch, subject.dtype) if subject.dtype else None
+    device = "cuda" if is_simulating() else subject.device
     if isinstance(thing, torch.nn.Module):
-        return thing.to(subject.device, dtype)
-    return convert(thing, lambda x: x.to(subject.device, dtype if x.is_floating_point() else None))
+        return thing.to(device, dtype)
+    return convert(thing, lambda x: x.to(device, dtype if x.is_floating_point() else None))
 
 
 def convert(tree: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:

@@ -67,6 +67,7 @@ def _serve(connection: Connection, subject: dict[str, Any], environment: dict[st
     solution = Solution(Subject(**subject))
     while True:
         method, arguments = _receive(connection)
+        faults.clear()
         try:
             answer = getattr(solution, method)(*arguments)
             if faults:  # The solution caught it.

@@ -15,8 +15,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._observe import observe_launches
+from .._simulated_gpu import simulate_gpu
+from .._simulation import simulation
 from . import kernels, measure, weights
 from .calls import Caller, Effects, ask_for_gradients
+from .configurations import Rota
 from .problem import Problem, Subject, place
 
 _ALLOCATORS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
@@ -73,6 +76,9 @@ class Solution:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
+        if subject.device == "cpu":
+            simulate_gpu()
+        self._rota = Rota()
         self._problem = Problem(subject)
         self._module: types.ModuleType | None = None
 
@@ -92,9 +98,21 @@ class Solution:
         return place([given[0] if given else own[i] for i, given in enumerate(sent)], self.subject)
 
     def call(self, call: int, sent: list[tuple[Any, ...]], seed: int) -> Effects:
-        effects = self._caller.call(self._inputs(call, sent), seed, _Watcher(self.subject.solution, call))
+        self._rota.take_over(True)
+        # The simulator knows one poison, which takes the place of the first call's.
+        with simulation(check_unwritten=False if call else None):
+            effects = self._caller.call(self._inputs(call, sent), seed, _Watcher(self.subject.solution, call))
+        self._rota.take_over(False)
         torch.cuda.empty_cache()
         return effects
+
+    def take_turn(self, turn: int | None) -> int:
+        """Sets the configurations of the next calls. Gives the number of turns that are known of."""
+        self._rota.turn, self._rota.used = turn, {}
+        return self._rota.turns_needed
+
+    def configurations(self) -> list[str]:
+        return list(self._rota.used)
 
     def watch(self, sent: list[tuple[Any, ...]], device: dict[str, Any]) -> dict[str, Any]:
         """The operators and the kernels of one call, which is also the one that `timer` repeats."""

@@ -62,6 +62,10 @@ def _trials(report: dict[str, Any]) -> Lines:
         rows.append([str(number), inputs, *("" if e is None else f"{e:.2e}" for e in errors), verdict])
         outputs += [(number, output) for output in trial.get("outputs", ())]
     yield from _table(rows, left=(0, 1, 6))
+    if tuned := [trial for trial in trials if "configurations" in trial]:
+        yield f"  the last {len(tuned)} took the autotuning configurations in turn"
+        if not tuned[-1]["passed"]:
+            yield from (f"  trial {len(trials)} ran {each}" for each in tuned[-1]["configurations"])
     if outputs:
         number, output = max(
             outputs, key=lambda pair: (pair[1]["wrong"] > 0, float(pair[1]["max_abs_error"]))
@@ -160,6 +164,7 @@ def _kernel(launches: list[dict[str, Any]]) -> Lines:
     uses = [f"{kernel['threads']} threads a block", f"{scaled(kernel['shared_bytes'], 'B')} of shared memory"]
     if "registers" in kernel:
         uses += [f"{kernel['registers']} registers", f"{kernel['spill_bytes']} B spilled"]
+    if "occupancy" in kernel:
         uses.append(f"occupancy {kernel['occupancy']:.0%}")
     yield "  " + ", ".join(uses)
     if roof := kernel.get("roofline"):

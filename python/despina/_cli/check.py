@@ -20,6 +20,7 @@ import sys
 from pathlib import Path
 
 from .._check import changes, picture, text
+from .._simulated_gpu import is_simulating
 
 
 def _assignment(argument: str) -> tuple[str, str]:
@@ -108,7 +109,7 @@ def run(options: argparse.Namespace) -> int:
     from .._check.judge import Plan, judge
     from .._check.problem import Subject
 
-    device = "cuda" if torch.cuda.is_available() and not options.simulate else "cpu"
+    device = "cuda" if torch.cuda.is_available() and not (options.simulate or is_simulating()) else "cpu"
     seed = random.randrange(10**9) if options.seed is None else options.seed
     subject = Subject(options.problem, options.solution, seed, device, options.dtype, dict(options.set))
     ncu = None if options.no_ncu else shutil.which("ncu")

@@ -10,13 +10,20 @@ import os
 import sys
 
 
+def _call(function: str, module_name: str, path: str) -> None:
+    """Runs one of Despina's files without importing the package."""
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    if spec and spec.loader:
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        getattr(module, function)()
+
+
 def _start() -> None:
     folder = os.path.dirname(os.path.abspath(__file__))
-    alias = importlib.util.spec_from_file_location("despina._alias", os.path.join(folder, "../_alias.py"))
-    if alias and alias.loader:
-        module = importlib.util.module_from_spec(alias)
-        alias.loader.exec_module(module)
-        module.alias_triton()
+    _call("alias_triton", "despina._alias", os.path.join(folder, "../_alias.py"))
+    if os.environ.get("DESPINA_SIMULATE") == "1":
+        _call("simulate_gpu", "despina._simulated_gpu", os.path.join(folder, "../_simulated_gpu/__init__.py"))
 
     # This file hides any other of its name, such as a distribution's.
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]

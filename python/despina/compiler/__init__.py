@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._native import Code
-from .._ptxas import assemble, find_ptxas
+from .._ptxas import assemble, count_registers, find_ptxas
 from ..errors import CompilationError
 from . import errors
 from ._relaunch import Relaunch
@@ -104,8 +104,19 @@ class CompiledKernel:
         self.asm = _Stages(code, self.metadata.arch)
         self.name = self.metadata.name
         self.hash = self.metadata.hash
-        self.n_regs = self.metadata.registers
-        self.n_spills = self.metadata.spill_bytes // 4
+
+    @functools.cached_property
+    def _registers(self) -> tuple[int, int]:
+        m = self.metadata
+        return count_registers(self.asm["ptx"], m.arch) if m.simulated else (m.registers, m.spill_bytes)
+
+    @property
+    def n_regs(self) -> int:
+        return self._registers[0]
+
+    @property
+    def n_spills(self) -> int:
+        return self._registers[1] // 4
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         """Launches the kernel again, with the same constexprs and options."""
@@ -129,10 +140,11 @@ class CompiledKernel:
         """The passes' remarks under the lines that they concern, and what the kernel uses."""
         m = self.metadata
         uses = [f"{m.threads} threads", f"{m.shared} bytes of shared memory"]
-        if m.simulated:
-            uses.append("registers and spills are known only on a GPU")
+        if self.n_regs:
+            uses += [f"{self.n_regs} registers", f"{4 * self.n_spills} bytes spilled"]
         else:
-            uses += [f"{m.registers} registers", f"{m.spill_bytes} bytes spilled"]
+            uses.append("registers and spills are known only with a GPU or ptxas")
+        if not m.simulated:
             uses.append(f"{m.blocks_per_multiprocessor} resident on each multiprocessor")
         return "\n".join([f"{m.name} for {m.arch}: {', '.join(uses)}", *_render_remarks(self.remarks)])
 

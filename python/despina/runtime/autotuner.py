@@ -14,6 +14,7 @@ from typing import Any
 
 from .. import _native, knobs, testing
 from .._arguments import HOST, as_array, default_device
+from .._simulation import is_checked
 from .._timing import Stopwatch
 from ..compiler import CompiledKernel
 from ..errors import AutotunerError, CompilationError, DriverError, OutOfResources
@@ -21,6 +22,7 @@ from ..tools.tensor_descriptor import TensorDescriptor
 from ._config import Config
 from ._race import Race
 from ._rehearsal import CannotRestore, Rehearsal
+from ._survey import survey
 from ._tuning import ProcessLock, Timings, Trial, Tuning, timing
 from .jit import JITFunction, KernelInterface
 
@@ -200,6 +202,7 @@ class Autotuner(_Wrapper):
         if key in self.cache and (gpu == HOST or key not in self._untimed):
             return ready(self.cache[key])
         tuning = self._tuning(args, grid, kwargs)
+        self._survey(tuning, gpu, arrays)
         if gpu == HOST or len(tuning.settings) == 1:
             self._settle(key, tuning.first_that_compiles(), gpu)
         elif timings := self._remembered(key, tuning, gpu):
@@ -223,6 +226,10 @@ class Autotuner(_Wrapper):
         self.pre_hook(tuning.named(self.cache[key]), reset_only=True)
         return ready(self.cache[key])
 
+    def _survey(self, tuning: Tuning, gpu: int, arrays: dict[int, _native.Array]) -> None:
+        if gpu == HOST and not self._is_foreign and is_checked("configs"):
+            survey(tuning, arrays.values(), self.pre_hook, self.post_hook)
+
     def _locate(
         self, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[int, list[int], dict[int, _native.Array]]:
@@ -242,6 +249,8 @@ class Autotuner(_Wrapper):
             compiled = tuning.compile_all()
         except (CompilationError, OutOfResources):
             return [math.inf] * 3
+        if not warmup:
+            self._survey(tuning, gpu, arrays)
         if not warmup and gpu != HOST and not _native.Gpu.get(gpu).is_capturing(streams[0]):
             with contextlib.suppress(CannotRestore):
                 return self._rehearse(tuning, compiled, gpu, streams, arrays)[config]

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import _native, testing
 from .._arguments import HOST, current_stream, default_device
+from .._simulated_gpu import is_simulating
 from ..backends import Backend, backends
 from ..backends.compiler import GPUTarget
 
@@ -72,7 +73,11 @@ class _Driver:
     def get_active_torch_device(self) -> Any:
         import torch
 
-        return torch.device("cuda", self.get_current_device()) if _has_gpu() else torch.device("cpu")
+        return (
+            torch.device("cuda", self.get_current_device())
+            if _has_gpu() or is_simulating()
+            else torch.device("cpu")
+        )
 
     def get_device_interface(self) -> Any:
         import torch

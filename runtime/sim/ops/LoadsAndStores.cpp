@@ -144,7 +144,7 @@ static void decodeStore(Decoder &d) {
       Place place = request.locate(lane, evaluate(warp, address, lane), bytes, bytes);
       if (!place || !request.touch(lane, place, bytes, data.data()))
         return;
-      request.store(place, bytes, data.data());
+      request.store(lane, place, bytes, data.data());
       if (semantics)
         order.write(place);
     }
@@ -243,7 +243,7 @@ static void decodeAtomic(Decoder &d) {
             type.isFloat() ? updateFloats(update, type, flushes, old, value)
                            : updateInteger(update, type, old, value, warp.get(replacement, lane)));
       }
-      request.store(place, bytes, after.data());
+      request.store(lane, place, bytes, after.data());
       order.write(place);
       results.unpack(warp, lane, before);
       if (returns && std::memcmp(before.data(), after.data(), bytes) == 0)

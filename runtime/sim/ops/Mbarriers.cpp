@@ -98,7 +98,7 @@ static void decodeInitialize(Decoder &d, Space space, bool valid) {
       Place place = locateMbarrier(request, warp, lane, evaluate(warp, address, lane));
       if (!place || !request.touch(lane, place, sizeof(contents), &contents))
         return;
-      request.store(place, sizeof(contents), &contents);
+      request.store(lane, place, sizeof(contents), &contents);
       if (!valid)
         continue;
       auto expected = int64_t(warp.get(count, lane));
