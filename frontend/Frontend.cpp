@@ -25,7 +25,9 @@ public:
     const FunctionDef &definition = *callee.definition;
     builder.span = definition.span;
     TRY(builder.enter(builder.kernelBody = body));
-    if (arguments.size() > definition.parameters.size())
+    bool isWatched = !callee.file && arguments.size() == definition.parameters.size() + 1 &&
+                     arguments.back().kind == Kind::Tuple;
+    if (arguments.size() > definition.parameters.size() && !isWatched)
       return builder.error() << "'" << definition.name << "' has " << definition.parameters.size()
                              << " parameters, but is given " << arguments.size() << " arguments";
 
@@ -41,6 +43,9 @@ public:
                         isNamed ? parameter.name : ""});
     }
     builder.span = definition.span;
+    isConst = false;
+    Val watcher = isWatched ? TRY(declare(arguments.back(), "watcher")) : Val();
+    evaluator.watcher = watcher.asRecord();
     TRY(evaluator.run(callee, TRY(evaluator.bind(callee, passed))));
     return finish(definition.name);
   }

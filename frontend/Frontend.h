@@ -70,6 +70,9 @@ struct KernelArgument {
 
 /// Compiles the host's function `kernel`, given one argument for each of its parameters. Threads
 /// may call this at once, each with its own context and host.
+///
+/// One more argument may follow: the watcher, a tuple `(function, names, state)`. Each assignment
+/// to one of the names is then followed by `function(state, name, file, line, value)`.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 compileToTileIR(mlir::MLIRContext &context, Host &host, HostHandle kernel,
                 llvm::ArrayRef<KernelArgument> arguments, const KernelOptions &options);

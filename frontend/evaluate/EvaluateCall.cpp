@@ -65,6 +65,8 @@ FailureOr<Val> Evaluator::invoke(const Val &function, ArrayRef<Passed> arguments
   if (const auto *row = function.as<const Builtin *>()) {
     Callee callee{&library.signatureOf(**row), &library.prelude()};
     Call call{*this, builder, **row, TRY(bind(callee, arguments))};
+    // What a builtin calls, such as a combiner, runs on elements and cannot write to memory.
+    llvm::SaveAndRestore<const Record *> unwatched(watcher, nullptr);
     return (*row)->function(call);
   }
   if (const Record *tupleClass = function.asRecord(Record::Kind::TupleClass))

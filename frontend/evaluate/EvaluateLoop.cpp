@@ -22,6 +22,7 @@ LogicalResult Evaluator::executeFor(const Stmt &stmt) {
     for (const Val &item : items) {
       auto trip = [&]() -> LogicalResult {
         TRY(assign(*stmt.targets.front(), item));
+        TRY(showToWatcher(*stmt.targets.front()));
         return execute(stmt.body);
       };
       if (!TRY(frame->flow.runUnrolledTrip(trip)))
@@ -211,6 +212,7 @@ LogicalResult Evaluator::executeRange(const Stmt &stmt, const Record &range) {
       counter = TRY(builder.binary(Add, *counting.origin,
                                    TRY(builder.binary(Mul, counter, *counting.scale))));
     flow.set(target.text, TRY(builder.cast(counter, type)));
+    TRY(showToWatcher(target));
     return execute(stmt.body);
   };
   loop.body = body;

@@ -30,7 +30,10 @@ LogicalResult Evaluator::execute(const Stmt &stmt) {
   case Kind::Expression:
     return executeExpression(stmt);
   case Kind::Assign:
-    return executeAssign(stmt);
+    TRY(executeAssign(stmt));
+    for (const Expr *target : stmt.targets)
+      TRY(showToWatcher(*target));
+    break;
   case Kind::If:
     return executeIf(stmt);
   case Kind::For:

@@ -3,7 +3,7 @@
 //
 // Each part has its file: EvaluateExpression, EvaluateStatement, EvaluateLoop, EvaluateCall,
 // EvaluateName, EvaluateMember (attributes and subscripts), Text and HostBridge.
-// Assignments, Aggregates and Imports have theirs too.
+// Assignments, Aggregates, Imports and Watch have theirs too.
 
 #pragma once
 
@@ -39,6 +39,7 @@ public:
   Builder builder;
   const KernelOptions &options;
   const Library &library = Library::get();
+  const Record *watcher = nullptr; ///< See `compileToTileIR`.
 
   /// A FileFunction, or a host's function, which is parsed on first use.
   FailureOr<Callee> load(const Val &function);
@@ -185,6 +186,7 @@ private:
   // Statements.
   LogicalResult execute(const Suite &suite);
   LogicalResult execute(const Stmt &stmt);
+  LogicalResult showToWatcher(const Expr &target);
   LogicalResult executeExpression(const Stmt &stmt);
   LogicalResult executeAssign(const Stmt &stmt);
   LogicalResult executeIf(const Stmt &stmt);

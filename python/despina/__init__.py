@@ -10,6 +10,7 @@ from ._alias import alias_triton
 from ._device_array import DeviceArray, gpus, to_device
 from ._observe import observe_launches
 from ._simulation import simulation
+from ._watch import watch
 from .compiler import CompiledKernel
 from .errors import (
     AutotunerError,
@@ -72,6 +73,7 @@ __all__ = [
     "testing",
     "to_device",
     "tools",
+    "watch",
 ]
 
 

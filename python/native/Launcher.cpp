@@ -33,6 +33,8 @@ thread_local std::optional<Stream> statedStream;
 void replace(py::handle &hook, py::object next) {
   std::exchange(hook, next.is_none() ? py::handle() : next.release()).dec_ref();
 }
+/// If set, makes each launch in the launcher's place.
+py::handle watcher;
 
 /// While the autotuner tries a configuration on this thread: each range of bytes [begin, end) that
 /// it has copied, with the copy's address. PyTorch is not told of writes that will be undone.
@@ -82,6 +84,16 @@ public:
   py::object launch(const Invocation &invocation) {
     if (Torch::isWatched() && isTakenByGraph(invocation))
       return py::none();
+    if (!watcher || trial)
+      return launchUnwatched(invocation);
+    Values arguments{owner.ptr(), invocation.grid.ptr()};
+    append_range(arguments, concat<PyObject *const>(invocation.positional, invocation.keywordValues));
+    auto held = py::reinterpret_borrow<py::object>(watcher);
+    return own(PyObject_Vectorcall(held.ptr(), arguments.data(), 2 + invocation.positional.size(),
+                                   invocation.keywordNames));
+  }
+
+  py::object launchUnwatched(const Invocation &invocation) {
     Binding binding(name);
     Values values = bind(invocation, binding);
     if (trial)
@@ -385,6 +397,7 @@ void defineLauncher(py::module_ &module) {
   type.def(py::init<py::object, std::string, std::vector<Launcher::ParameterSpec>, py::dict, bool,
                     bool>());
   defineFastMethod<&Launcher::launch>(type, "launch");
+  defineFastMethod<&Launcher::launchUnwatched>(type, "launch_unwatched");
   defineFastMethod<&Launcher::sample>(type, "sample");
   defineFastMethod<&Launcher::compileOnly>(type, "compile");
   defineFastMethod<&Launcher::locate>(type, "locate");
@@ -406,6 +419,7 @@ void defineLauncher(py::module_ &module) {
   });
   module.def("is_watched", Torch::isWatched);
   module.def("offer_to_graph", [](const py::args &launch) { return tracer(*launch); });
+  module.def("set_watcher", [](py::object next) { replace(watcher, std::move(next)); });
 }
 
 } // namespace despina

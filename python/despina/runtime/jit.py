@@ -203,8 +203,7 @@ class JITFunction(KernelInterface):
                     reached.append(thing)
         return digest.hexdigest()
 
-    @functools.cached_property
-    def _launcher(self) -> _native.Launcher:
+    def _make_launcher(self, *more: tuple[str, bool, bool, bool, str]) -> _native.Launcher:
         for parameter in self.signature.parameters.values():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise TypeError(
@@ -220,11 +219,16 @@ class JITFunction(KernelInterface):
             )
             for p in self.params
         ]
-        launcher = _native.Launcher(
-            self, self.__name__, specs, self._defaults, self.debug, self._tf32_by_default
-        )
+        return _native.Launcher(self, self.__name__, [*specs, *more], self._defaults, self.debug, self._tf32_by_default)
+
+    @functools.cached_property
+    def _launcher(self) -> _native.Launcher:
         # Threads that get here together must agree on one launcher.
-        return vars(self).setdefault("_launcher", launcher)
+        return vars(self).setdefault("_launcher", self._make_launcher())
+
+    @functools.cached_property
+    def _watched_launcher(self) -> _native.Launcher:
+        return self._make_launcher(("despina_watcher", False, False, False, ""))
 
     @functools.cached_property
     def _launch(self) -> Callable[..., CompiledKernel]:
