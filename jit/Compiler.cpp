@@ -164,8 +164,10 @@ Expected<Artifact> Compilation::lower(Stages *stages) {
       overflowed = bytes && bytes.getInt() > options.target.maxSharedBytes();
       return failure();
     }
-    if (stages)
+    if (stages) {
       stages->scheduled = print(*module, /*withLocations=*/false);
+      stages->outline = Outline::of(*module);
+    }
     FailureOr<GeneratedCode> code = generateCode(*module, /*keepLlvm=*/stages != nullptr);
     if (failed(code))
       return failure();

@@ -5,6 +5,7 @@
 
 #include "ir/Options.h"
 #include "jit/Artifact.h"
+#include "jit/Outline.h"
 
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/Error.h"
@@ -61,6 +62,7 @@ struct Stages {
   std::string scheduled;
   std::string llvm;
   std::vector<Remark> remarks;
+  Outline outline;
 };
 
 class Compilation {

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import _native
+from ._explain import Subject
 from .compiler import CompiledKernel
 from .runtime.jit import JITFunction
 
@@ -20,8 +21,17 @@ class Launch:
     arguments: dict[str, Any]
     counters: list[_native.LineCounters] | None  # By source line; only the simulator counts.
 
+    def _subject(self) -> Subject:
+        from ._counting import count
 
-_records: dict[object, list[Launch]] = {}
+        return self.kernel._subject(count(self)["lines"])
+
+    def explain(self) -> str:
+        """As the kernel's `explain`, but the page has this launch's counts too."""
+        return self._subject().explain()
+
+
+_listeners: dict[object, Callable[[Launch], object]] = {}
 
 
 def _record(
@@ -32,19 +42,26 @@ def _record(
     counters: list[_native.LineCounters] | None,
 ) -> None:
     launch = Launch(function, kernel, (grid[0], grid[1], grid[2]), arguments, counters)
-    for record in list(_records.values()):
-        record.append(launch)
+    for listener in list(_listeners.values()):
+        listener(launch)
+
+
+@contextlib.contextmanager
+def tell_of_launches(listener: Callable[[Launch], object]) -> Iterator[None]:
+    token = object()
+    _listeners[token] = listener
+    _native.set_observer(_record)
+    try:
+        yield
+    finally:
+        del _listeners[token]
+        if not _listeners:
+            _native.set_observer(None)
 
 
 @contextlib.contextmanager
 def observe_launches() -> Iterator[list[Launch]]:
     """Gives a list that gains an entry for each launch, from any thread, until the block ends."""
-    token = object()
-    _records[token] = []
-    _native.set_observer(_record)
-    try:
-        yield _records[token]
-    finally:
-        del _records[token]
-        if not _records:
-            _native.set_observer(None)
+    launches: list[Launch] = []
+    with tell_of_launches(launches.append):
+        yield launches

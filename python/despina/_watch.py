@@ -67,7 +67,7 @@ def _enroll(name: str, file: str, line: int, dtype: Any, shape: tuple[int, ...])
 
 
 @jit
-def _record(state: Any, name: tl.constexpr, file: tl.constexpr, line: tl.constexpr, given: Any) -> None:
+def _record(state: Any, name: str, file: str, line: int, given: Any) -> None:
     log, capacity, program = state
     value = given
     if value.dtype.is_ptr():

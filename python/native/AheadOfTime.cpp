@@ -48,6 +48,12 @@ public:
   }
 
   py::list remarks() { return toPython(variant(0).stages.remarks); }
+  py::tuple outline() { return toPython(variant(0).stages.outline); }
+
+  py::tuple describe() {
+    const KernelInfo &info = variant(0).artifact.info;
+    return py::make_tuple(toPython(info.sourceName), info.threads, info.sharedBytes);
+  }
 
   py::object header(const std::string &prefix, const std::vector<std::string> &cubins) {
     std::vector<HeaderVariant> parts;
@@ -97,6 +103,8 @@ void defineAheadOfTime(py::module_ &module) {
       .def_property_readonly("variants", &Standalone::variantCount)
       .def("stage", &Standalone::stage, "name"_a, "variant"_a = 0)
       .def("remarks", &Standalone::remarks)
+      .def("outline", &Standalone::outline)
+      .def("describe", &Standalone::describe)
       .def("header", &Standalone::header);
 }
 

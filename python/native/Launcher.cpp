@@ -87,7 +87,8 @@ public:
     if (!watcher || trial)
       return launchUnwatched(invocation);
     Values arguments{owner.ptr(), invocation.grid.ptr()};
-    append_range(arguments, concat<PyObject *const>(invocation.positional, invocation.keywordValues));
+    append_range(arguments,
+                 concat<PyObject *const>(invocation.positional, invocation.keywordValues));
     auto held = py::reinterpret_borrow<py::object>(watcher);
     return own(PyObject_Vectorcall(held.ptr(), arguments.data(), 2 + invocation.positional.size(),
                                    invocation.keywordNames));

@@ -107,8 +107,8 @@ py::tuple recoverStages(const CompiledKernel &code) {
     PythonSource source;
     return BackgroundCompilation(source, /*verify=*/false).run<Stages>(lower, isInterrupted);
   }));
-  return py::make_tuple(toPython(stages.scheduled), toPython(stages.llvm),
-                        toPython(stages.remarks));
+  return py::make_tuple(toPython(stages.scheduled), toPython(stages.llvm), toPython(stages.remarks),
+                        toPython(stages.outline));
 }
 
 void defineCode(py::module_ &module) {

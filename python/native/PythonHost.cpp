@@ -117,6 +117,20 @@ Error PythonHost::finish() {
       .takeError();
 }
 
+py::tuple toPython(const Outline &outline) {
+  py::list tiles, regions;
+  for (const Outline::Tile &tile : outline.tiles)
+    tiles.append(py::make_tuple(tile.element, tile.shape, tile.lanes, tile.warps));
+  for (const std::vector<Outline> &region : outline.regions) {
+    py::list ops;
+    for (const Outline &op : region)
+      ops.append(toPython(op));
+    regions.append(ops);
+  }
+  return py::make_tuple(outline.name, toPython(outline.file), outline.line, outline.numbers, tiles,
+                        regions);
+}
+
 py::list toPython(ArrayRef<Remark> remarks) {
   py::list list;
   for (const Remark &remark : remarks)

@@ -44,6 +44,8 @@ private:
 
 /// A list of (file, line, text).
 py::list toPython(llvm::ArrayRef<Remark> remarks);
+/// As despina/_explain/outline.py reads it.
+py::tuple toPython(const Outline &outline);
 
 /// A @jit function. Without a host, it only gives lines for messages.
 class PythonSource final : public Source {

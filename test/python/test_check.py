@@ -11,6 +11,7 @@ import pytest
 
 import despina
 import despina.language as tl
+from despina import _counting
 from despina._cli import main
 
 torch = pytest.importorskip("torch")
@@ -289,7 +290,7 @@ def sampled():
         triangular[(600,)](x, y, 128)
     y.zero_()
     described = kernels.describe(launches[0], {})
-    return described, kernels.sample(launches[0]), y
+    return described, _counting.sample(launches[0]), y
 
 
 def test_sample_of_uneven_blocks_scales_up_to_the_whole_launch(sampled):

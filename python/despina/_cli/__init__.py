@@ -8,9 +8,16 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import DespinaError
-from . import check, compile, doctor, fuse, run
+from . import check, compile, doctor, explain, fuse, run
 
-_COMMANDS = {"check": check, "compile": compile, "doctor": doctor, "fuse": fuse, "run": run}
+_COMMANDS = {
+    "check": check,
+    "compile": compile,
+    "doctor": doctor,
+    "explain": explain,
+    "fuse": fuse,
+    "run": run,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -10,9 +10,9 @@ import os
 import signal
 from pathlib import Path
 
+from .._explain import render_remarks
 from .._native import Standalone
 from .._ptxas import assemble
-from ..compiler import _render_remarks
 
 _TEXT_STAGES = ("tile", "scheduled", "llvm", "ptx")
 _HEADER_MARK = b"/* Written by `despina compile`."
@@ -28,10 +28,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path)
     add("-k", "--kernel", default="", help="the file's last by default")
-    add("-s", "--signature", default="", help='one entry for each parameter: "*fp32:16, i32, 1024"')
     add("--emit", choices=(*_TEXT_STAGES, "remarks", "cubin"), default="ptx", help="ptx by default")
     add("-o", "--output", type=Path, help="for cubin, OUTPUT.cubin and OUTPUT.h are written")
     add("--name", default="", help="what the header's names start with; the kernel's name by default")
+    configure_kernel(parser)
+
+
+def configure_kernel(parser: argparse._ActionsContainer) -> None:
+    add = parser.add_argument
+    add("-s", "--signature", default="", help='one entry for each parameter: "*fp32:16, i32, 1024"')
     add("--arch", choices=("sm_80", "sm_86", "sm_89", "sm_90a"), default=None, help="sm_90a by default")
     add("--num-warps", type=_count, default=4)
     add("--num-stages", type=_count, default=3)
@@ -40,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--flat-grid", action="store_true", help="the grid's second or third extent may exceed 65535")
 
 
-def _write(path: Path, contents: bytes, source: Path) -> None:
+def write_output(path: Path, contents: bytes, source: Path) -> None:
     if path.exists() and path.samefile(source):
         raise ValueError(f"the output {path} is the kernel file itself")
     path.write_bytes(contents)
@@ -65,8 +70,8 @@ def run(options: argparse.Namespace) -> int:
         signal.signal(signal.SIGINT, previous)
 
 
-def _compile(options: argparse.Namespace) -> int:
-    kernel = Standalone(
+def load_kernel(options: argparse.Namespace) -> Standalone:
+    return Standalone(
         text=options.file.read_bytes(),
         path=os.fsencode(options.file),
         kernel=options.kernel,
@@ -78,20 +83,24 @@ def _compile(options: argparse.Namespace) -> int:
         wide_offsets=options.wide_offsets,
         flat_grid=options.flat_grid,
     )
+
+
+def _compile(options: argparse.Namespace) -> int:
+    kernel = load_kernel(options)
     if options.emit == "cubin":
         stem = str(options.output or options.kernel or options.file.stem).removesuffix(".cubin")
         _check_replaceable(Path(f"{stem}.cubin"), Path(f"{stem}.h"), options.output)
         cubins = [assemble(kernel.stage("ptx", variant), kernel.arch) for variant in range(kernel.variants)]
         header = kernel.header(options.name, cubins)
-        _write(Path(f"{stem}.cubin"), cubins[0], options.file)
-        _write(Path(f"{stem}.h"), header.encode(), options.file)
+        write_output(Path(f"{stem}.cubin"), cubins[0], options.file)
+        write_output(Path(f"{stem}.h"), header.encode(), options.file)
         return 0
     if options.emit == "remarks":
-        text = "".join(f"{line}\n" for line in _render_remarks(kernel.remarks()))
+        text = "".join(f"{line}\n" for line in render_remarks(kernel.remarks()))
     else:
         text = kernel.stage(options.emit)
     if options.output:
-        _write(options.output, text.encode(), options.file)
+        write_output(options.output, text.encode(), options.file)
     else:
         print(text, end="")
     return 0

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import functools
-import linecache
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .._explain import Subject, summarize
 from .._native import Code
 from .._ptxas import assemble, count_registers, find_ptxas
 from ..errors import CompilationError
@@ -48,17 +46,6 @@ class Remark(NamedTuple):
     text: str
 
 
-def _render_remarks(remarks: Iterable[tuple[str, int, str]]) -> Iterator[str]:
-    by_place: dict[tuple[str, int], collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for file, line, text in remarks:
-        by_place[file, line][text] += 1
-    for (file, line), texts in sorted(by_place.items()):
-        if file:
-            yield f"{os.path.basename(file)}:{line}: {linecache.getline(file, line).strip()}"
-        for text, count in texts.items():
-            yield f"    {text}" + (f" ({count} times)" if count > 1 else "")
-
-
 class _Stages(Mapping[str, Any]):
     def __init__(self, code: Code, arch: str) -> None:
         self._code, self._arch = code, arch
@@ -68,7 +55,7 @@ class _Stages(Mapping[str, Any]):
         return ("tile", "scheduled", "llvm", "ptx", "cubin")[: 5 if find_ptxas() else 4]
 
     @functools.cached_property
-    def _recovered(self) -> tuple[str, str, list[tuple[str, int, str]]]:
+    def _recovered(self) -> tuple[str, str, list[tuple[str, int, str]], Any]:
         return self._code.stages()
 
     def __getitem__(self, name: str) -> Any:
@@ -136,17 +123,17 @@ class CompiledKernel:
     def remarks(self) -> list[Remark]:
         return [Remark(*remark) for remark in self.asm._recovered[2]]
 
-    def explain(self) -> str:
-        """The passes' remarks under the lines that they concern, and what the kernel uses."""
+    def _subject(self, counters: Sequence[Mapping[str, Any]] = ()) -> Subject:
         m = self.metadata
-        uses = [f"{m.threads} threads", f"{m.shared} bytes of shared memory"]
-        if self.n_regs:
-            uses += [f"{self.n_regs} registers", f"{4 * self.n_spills} bytes spilled"]
-        else:
-            uses.append("registers and spills are known only with a GPU or ptxas")
+        heading = summarize(m.name, m.arch, m.threads, m.shared, *self._registers)
         if not m.simulated:
-            uses.append(f"{m.blocks_per_multiprocessor} resident on each multiprocessor")
-        return "\n".join([f"{m.name} for {m.arch}: {', '.join(uses)}", *_render_remarks(self.remarks)])
+            heading += f", {m.blocks_per_multiprocessor} resident on each multiprocessor"
+        return Subject(heading, self.remarks, self.asm._recovered[3], self.asm["ptx"], counters)
+
+    def explain(self) -> str:
+        """The passes' remarks under the lines that they concern, and what the kernel uses. A notebook
+        shows it as a page, with each line's counts, each tile's layout and each loop's schedule."""
+        return self._subject().explain()
 
     def __repr__(self) -> str:
         return f"<compiled kernel {self.name} for {self.metadata.arch}>"

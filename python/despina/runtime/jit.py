@@ -219,7 +219,9 @@ class JITFunction(KernelInterface):
             )
             for p in self.params
         ]
-        return _native.Launcher(self, self.__name__, [*specs, *more], self._defaults, self.debug, self._tf32_by_default)
+        return _native.Launcher(
+            self, self.__name__, [*specs, *more], self._defaults, self.debug, self._tf32_by_default
+        )
 
     @functools.cached_property
     def _launcher(self) -> _native.Launcher:

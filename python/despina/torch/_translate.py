@@ -442,7 +442,9 @@ class Translator:
             # An operator's real strides are not always those that it promised when it was traced.
             if isinstance(fake, torch.Tensor) and self._suits(fake) and fake.dim():
                 with contextlib.suppress(Unsupported):
-                    lines.append(f"{host} = with_strides({host}, {self.graph.symbols.host_tuple(fake.stride())})")
+                    lines.append(
+                        f"{host} = with_strides({host}, {self.graph.symbols.host_tuple(fake.stride())})"
+                    )
             return Item(fake, name, quoted(name), host=host, after=done)
 
         if not isinstance(fake, (list, tuple)):

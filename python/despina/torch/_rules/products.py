@@ -56,7 +56,9 @@ def addmm(g: Builder, bias: Value, a: Value, b: Value, *, beta: Any = 1, alpha: 
 def _for_each_head(x: Value, heads: Size) -> Value:
     """Several heads of queries may share one of keys."""
     dim = x.rank - 3
-    return x.view(replaced(x.shape, dim, heads), lambda i: replaced(i, dim, i[dim] // (heads // x.shape[dim])))
+    return x.view(
+        replaced(x.shape, dim, heads), lambda i: replaced(i, dim, i[dim] // (heads // x.shape[dim]))
+    )
 
 
 def _attention(
