@@ -90,6 +90,8 @@ public:
     append_range(arguments,
                  concat<PyObject *const>(invocation.positional, invocation.keywordValues));
     auto held = py::reinterpret_borrow<py::object>(watcher);
+    // Its launch has an argument that will not outlive it.
+    SaveAndRestore<decltype(Replay::recording)> unrecorded(Replay::recording, nullptr);
     return own(PyObject_Vectorcall(held.ptr(), arguments.data(), 2 + invocation.positional.size(),
                                    invocation.keywordNames));
   }
@@ -112,7 +114,8 @@ public:
     announce(/*isDone=*/false);
     py::object counters = py::none();
     if (binding.call.gpu == Call::simulator)
-      counters = simulate(*code, compiled, binding, static_cast<bool>(observer));
+      counters =
+          simulate(*code, compiled, binding.call, binding.views, static_cast<bool>(observer));
     else
       check(withoutGil([&] { return runOnGpu(*code, binding); }));
     finish(*code, binding);
@@ -314,7 +317,7 @@ Launcher::Selected Launcher::select(const Values &values, const Binding &binding
     if (!code)
       continue;
     if (Replay::recording)
-      Replay::recording->push_back({version, binding.call, simulate});
+      Replay::recording->push_back({version, binding.call});
     if (auto found = version->wrappers.find(code.get()); found != version->wrappers.end())
       return {code, found->second};
     py::object wrapper = owner.attr("_wrap")(std::const_pointer_cast<CompiledKernel>(code),
@@ -391,7 +394,7 @@ void supportGarbageCollection(PyHeapTypeObject *heapType) {
 
 } // namespace
 
-bool areLaunchesObserved() { return bool(observer); }
+bool areLaunchesObserved() { return observer || watcher; }
 
 void defineLauncher(py::module_ &module) {
   py::class_<Launcher> type(module, "Launcher", py::custom_type_setup(supportGarbageCollection));

@@ -2,6 +2,7 @@
 
 #include "python/native/Arrays.h"
 #include "python/native/Launcher.h"
+#include "python/native/Simulation.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -59,12 +60,13 @@ bool Replay::run(const py::tuple &arrays) const {
     call.stream = stream;
     for (auto [pointer, place] : zip(call.arguments, own))
       shift(pointer, addresses[place]);
-    if (!(code = launch.version->kernel.find(call)))
+    code = launch.version->kernel.find(call);
+    if (!code || !launch.version->wrappers.contains(code.get()))
       return false;
   }
   if (launches.front().call.gpu == Call::simulator) {
-    for (const auto &[call, code] : ready)
-      launches.front().simulate(*code, call);
+    for (auto [launch, each] : zip(launches, ready))
+      simulate(*each.second, launch.version->wrappers.lookup(each.second.get()), each.first);
     return true;
   }
   check(withoutGil([&]() -> Error {

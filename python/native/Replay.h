@@ -11,7 +11,6 @@ public:
   struct Launch {
     std::shared_ptr<Version> version;
     Call call;
-    py::object (*simulate)(const CompiledKernel &, const Call &);
   };
 
   /// Runs `work`, whose launch `i` must take pointers into `arrays[places[i][0]]`, and so on.

@@ -1,5 +1,7 @@
 #include "python/native/Simulation.h"
 
+#include "python/native/Arrays.h"
+
 #include <pybind11/stl.h>
 
 using namespace llvm;
@@ -17,8 +19,8 @@ static void callBack(function_ref<void()> call) {
   }
 }
 
-py::object simulate(const CompiledKernel &code, py::handle compiled, const Binding &binding,
-                    bool counts) {
+py::object simulate(const CompiledKernel &code, py::handle compiled, const Call &call,
+                    decltype(SimulatorOptions::views) views, bool counts) {
   py::object launch = py::module_::import("despina._simulation").attr("SimulatedLaunch")(compiled);
   auto reachable = launch.attr("reachable").cast<std::vector<std::pair<std::string, Array>>>();
   std::vector<ArrayExtent> arrays;
@@ -41,7 +43,7 @@ py::object simulate(const CompiledKernel &code, py::handle compiled, const Bindi
   };
   std::vector<LineCounters> counters;
   SimulatorOptions simulation{.arrays = arrays,
-                              .views = binding.views,
+                              .views = views,
                               .checkRaces = launch.attr("check_races").cast<bool>(),
                               .checkUnwritten = launch.attr("check_unwritten").cast<bool>(),
                               .checkFinite = launch.attr("check_finite").cast<bool>(),
@@ -50,7 +52,7 @@ py::object simulate(const CompiledKernel &code, py::handle compiled, const Bindi
                               .sourceLine = sourceLine,
                               .print = print,
                               .counters = counts ? &counters : nullptr};
-  Error outcome = withoutGil([&] { return code.launch(binding.call, simulation); });
+  Error outcome = withoutGil([&] { return code.launch(call, simulation); });
   callBack([&] { launch.attr("clear_progress")(); });
   check(std::move(outcome));
   if (PyErr_Occurred())

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "jit/CompiledKernel.h"
-#include "python/native/Binding.h"
+#include "python/native/Errors.h"
 
 namespace despina {
 
 /// `compiled` is Python's object for `code`. With `counts`, returns the counters of each line.
-py::object simulate(const CompiledKernel &code, py::handle compiled, const Binding &binding,
-                    bool counts);
+py::object simulate(const CompiledKernel &code, py::handle compiled, const Call &call,
+                    decltype(SimulatorOptions::views) views = {}, bool counts = false);
 
 } // namespace despina

@@ -10,20 +10,25 @@ import os
 import sys
 
 
-def _call(function: str, module_name: str, path: str) -> None:
+def _call(function: str, module_name: str, path: str, *arguments: object) -> None:
     """Runs one of Despina's files without importing the package."""
     spec = importlib.util.spec_from_file_location(module_name, path)
     if spec and spec.loader:
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-        getattr(module, function)()
+        getattr(module, function)(*arguments)
+
+
+def _simulate_gpu() -> None:
+    importlib.import_module("despina._simulated_gpu").simulate_gpu()
 
 
 def _start() -> None:
     folder = os.path.dirname(os.path.abspath(__file__))
     _call("alias_triton", "despina._alias", os.path.join(folder, "../_alias.py"))
     if os.environ.get("DESPINA_SIMULATE") == "1":
-        _call("simulate_gpu", "despina._simulated_gpu", os.path.join(folder, "../_simulated_gpu/__init__.py"))
+        path = os.path.join(folder, "../_after_import.py")
+        _call("after_import", "despina._after_import", path, "torch", _simulate_gpu)
 
     # This file hides any other of its name, such as a distribution's.
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
