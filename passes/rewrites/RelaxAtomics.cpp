@@ -25,6 +25,10 @@ LogicalResult runRelaxAtomics(ModuleOp module) {
     if (Access::of(op))
       accesses.push_back(op);
   });
+  // A lock that is taken without acquiring works only because its release empties the cache.
+  if (llvm::any_of(accesses,
+                   [](Operation *op) { return isa<CompareExchangeOp>(op) && !acquires(op); }))
+    return success();
   std::optional<bool> isOrderHidden;
   module.walk([&](AtomicOp atomic) {
     if (!isOrderHidden)
