@@ -162,3 +162,27 @@ def test_a_ragged_descriptor_keeps_to_its_slice(device, arch):
     want[7] += x[5]
     np.testing.assert_array_equal(device.get(out), want)
     assert device.get(sums).tolist() == [*x[5:8].sum(1), 0, 0, 0, 0, 0]
+
+
+def test_the_names_around_a_kernel():
+    size = 4
+
+    @despina.jit
+    def kernel(x):
+        tl.store(x, size)
+
+    assert kernel.__globals__ is globals()
+    assert kernel.get_capture_scope() == globals() | {"size": 4}
+
+
+def test_the_assemblers_version():
+    from despina.backends.nvidia.compiler import get_ptxas, ptx_get_version
+
+    assert [ptx_get_version(cuda) for cuda in ("12.0", "12.5", "12.6", "12.8", "13.2")] == [
+        80,
+        85,
+        85,
+        87,
+        92,
+    ]
+    assert ptx_get_version(get_ptxas(90).version) >= 80

@@ -195,6 +195,15 @@ def test_a_copy_of_a_kernel_is_not_taken_for_it(x):
     check(function, x)
 
 
+def test_a_kernel_may_be_an_argument(x):
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def function(kernel, x):
+        return scaled(x, 2.0, kernel, BLOCK=64)
+
+    for kernel in (scale, even, copy.copy(even)):
+        assert function(kernel, x).equal(x * 2)
+
+
 KERNELS = """
     import despina, despina.language as tl
     import torch

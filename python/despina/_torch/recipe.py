@@ -28,7 +28,7 @@ from ..errors import AutotunerError, CompilationError
 from ..language import str_to_ty
 from ..runtime._rehearsal import with_block_shapes
 from ..runtime.autotuner import Autotuner, Heuristics
-from ..runtime.jit import JITFunction, KernelInterface, kernel_numbered
+from ..runtime.jit import JITFunction, KernelInterface, kernel_tagged
 from ..tools.tensor_descriptor import TensorDescriptor
 
 VERSION = 1
@@ -134,21 +134,21 @@ def _effects(kernel: Any, cases: list[dict[str, Any]]) -> tuple[set[int], bool]:
     return addresses, strays
 
 
-def write(number: int, call: Any, cases: Any, dtypes: Sequence[torch.dtype], *objects: Any) -> str:
+def write(tag: str, call: Any, cases: Any, dtypes: Sequence[torch.dtype], *objects: Any) -> str:
     """`call` has the arguments, keywords and grids, and each of `cases` what the decorators may add."""
 
     def settle(item: Any) -> Any:
         if not isinstance(item, (tuple, list)):
             return item
-        if len(item) == 2 and item[0] in ("kernel", "held") and isinstance(item[1], int):
-            thing = kernel_numbered(item[1]) if item[0] == "kernel" else objects[item[1]]
+        if len(item) == 2 and item[0] in ("kernel", "held") and type(item[1]) in (int, str):
+            thing = kernel_tagged(item[1]) if item[0] == "kernel" else objects[item[1]]
             return [
                 "object",
                 f"torch:{str(thing)[6:]}" if isinstance(thing, torch.dtype) else _name_of(thing),
             ]
         return [settle(part) for part in item]
 
-    kernel = kernel_numbered(number)
+    kernel = kernel_tagged(tag)
     (args, kwargs, grids), cases = settle(call), settle(cases)
     mocks = [MockTensor(dtype, address=16 * (i + 1)) for i, dtype in enumerate(dtypes)]
     numbers: Any = _Any(3), _Any(3.0)

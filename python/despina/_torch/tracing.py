@@ -116,7 +116,7 @@ class _Operands:
         if isinstance(value, dtype):
             return "type", value.__despina_type__
         if isinstance(value, KernelInterface):
-            return "kernel", value._number
+            return "kernel", value._tag
         if isinstance(value, TensorWrapper):
             return "reinterpreted", self.take(value.base), self.take(value.dtype)
         if isinstance(value, TensorDescriptor):
@@ -158,7 +158,7 @@ def _record(
         grids.append(([], take_grid(grid)))
     additions = [take(added) for _, added in cases]
     dtypes = [tensor.dtype for tensor in operands.tensors]
-    text = _write_recipe(kernel._number, (*given, grids), additions, dtypes, *operands.objects)
+    text = _write_recipe(kernel._tag, (*given, grids), additions, dtypes, *operands.objects)
     if can_break and _strays(text):  # The graph would move its other work across the launch.
         return None
     inputs, outputs = _divide(text, operands.tensors)

@@ -2,7 +2,6 @@
 
 from .._source import InlineFunction
 from ._aggregates import aggregate, aggregate_replace
-from ._builtin import must_use_result
 from ._compute import (
     add,
     associative_scan,
@@ -186,7 +185,6 @@ __all__ = [
     "minimum",
     "mul",
     "multiple_of",
-    "must_use_result",
     "num_programs",
     "permute",
     "pi32_t",

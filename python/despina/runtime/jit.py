@@ -35,10 +35,11 @@ __all__ = [
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Dynamo can hand a number to the code that it calls while tracing, but not an object.
-_numbers = itertools.count()
-_numbered: weakref.WeakValueDictionary[int, KernelInterface] = weakref.WeakValueDictionary()
-kernel_numbered = _numbered.__getitem__
+# Dynamo can hand a string to the code that it calls while tracing, but not an object. It would make a
+# number that changes symbolic.
+_tags = map(str, itertools.count())
+_tagged: weakref.WeakValueDictionary[str, KernelInterface] = weakref.WeakValueDictionary()
+kernel_tagged = _tagged.__getitem__
 
 
 class KernelInterface:
@@ -46,7 +47,7 @@ class KernelInterface:
 
     fn: Any
     arg_names: list[str]
-    _number: int
+    _tag: str
 
     if TYPE_CHECKING:
 
@@ -54,12 +55,12 @@ class KernelInterface:
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         kernel = super().__new__(cls)
-        kernel._number = next(_numbers)
-        _numbered[kernel._number] = kernel
+        kernel._tag = next(_tags)
+        _tagged[kernel._tag] = kernel
         return kernel
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _number=self._number)  # A copy has a number of its own.
+        vars(self).update(state, _tag=self._tag)  # A copy has a tag of its own.
 
     def __class_getitem__(cls, _: object) -> type:
         return cls
@@ -171,6 +172,14 @@ class JITFunction(KernelInterface):
     @property
     def constexprs(self) -> list[int]:
         return [p.num for p in self.params if p.is_constexpr]
+
+    @property
+    def __globals__(self) -> dict[str, Any]:
+        return self._function.__globals__
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        """The names that the function can read, for libraries that make new kernels from its text."""
+        return self.__globals__ | dict(inspect.getclosurevars(self._function).nonlocals)
 
     @functools.cached_property
     def _text(self) -> str:

@@ -1,0 +1,1 @@
+"""The one back end, under the name that Triton gives it."""
