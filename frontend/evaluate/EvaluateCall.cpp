@@ -90,9 +90,12 @@ FailureOr<Val> Evaluator::callObject(const Val &object, ArrayRef<Passed> argumen
     return builder.folded(part).is<Tensor>() || part.asRecord(Record::Kind::Aggregate) ||
            part.asRecord(Record::Kind::Dict);
   };
+  std::optional<Val> function;
   if (llvm::any_of(arguments, [&](const Passed &each) { return each.value.anyPart(staysHere); }))
-    if (std::optional<Val> function = TRY(findAttribute(object, "__despina_inline__")))
-      return invoke(*function, arguments);
+    function = TRY(findAttribute(object, "__despina_inline__"));
+  // A wrapper or a bound method shows the attributes of another function.
+  if (function && TRY(attribute(*function, "__wrapped__")).isIdentical(object))
+    return invoke(*function, arguments);
   return callHost(TRY(toHost(object)), arguments);
 }
 

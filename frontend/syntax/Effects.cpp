@@ -14,6 +14,9 @@ bool isAmong(const Token &token, std::initializer_list<StringRef> words) {
 bool opens(const Token &token) { return isAmong(token, {"(", "[", "{"}); }
 bool closes(const Token &token) { return isAmong(token, {")", "]", "}"}); }
 
+/// By custom, these name the first parameter of a method.
+bool mayBeModule(const Token &token) { return !isAmong(token, {"self", "cls", "ctx"}); }
+
 bool assigns(const Token &token) {
   return token.kind == Token::Kind::Symbol && token.text().ends_with("=") &&
          !isAmong(token, {"==", "!=", "<=", ">="});
@@ -179,9 +182,9 @@ private:
       } else if (closes(token)) {
         brackets.pop_back();
       }
-      if (token.is("setattr"))
+      if (token.is("setattr") && at + 2 < range.end && mayBeModule(tokens[at + 2]))
         tree.assignedAttributes.try_emplace("", token.span);
-      if (at >= 2 && previous.is(".") && at < targetsEnd && !tokens[at - 2].is("self") &&
+      if (at >= 2 && previous.is(".") && at < targetsEnd && mayBeModule(tokens[at - 2]) &&
           !isAmong(tokens[at + 1], {".", "(", "["}))
         tree.assignedAttributes.try_emplace(token.text(), token.span);
       if (token.kind != Token::Kind::Name || previous.is("."))

@@ -94,10 +94,13 @@ LogicalResult Parser::parseClass(ArrayRef<StringRef> decorators) {
   definition.name = name.text();
   definition.span = name.span;
   definition.decorators.assign(decorators);
+  if (peek().is("["))
+    skipBracketed();
   if (accept("(")) {
-    if (!peek().is(")"))
-      definition.base = TRY(parseExpression());
-    TRY(expect(")"));
+    ArrayRef<const Expr *> bases =
+        TRY(parseCall(make(Expr::Kind::Name, name.span)))->operands.drop_front();
+    if (!bases.empty())
+      definition.base = bases.size() == 1 ? bases[0] : make(Expr::Kind::Tuple, since(first), bases);
   }
   TRY(expect(":"));
   bool isBlock = accept(Token::Kind::Newline) && accept(Token::Kind::Indent);

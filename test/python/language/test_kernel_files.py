@@ -96,7 +96,7 @@ HELPERS = {
     "sizes": "import helpers\n__all__ = ['BASE']\nBASE, HIDDEN = 100, 1\n",
     "ops/__init__": "from . import inner\nfrom .add import add\n",
     "ops/add": "from .inner import LAST\n@despina.jit\ndef add(x):\n    return x + 97 + LAST\n",
-    "ops/inner": "LAST = 3\n",
+    "ops/inner": "LAST = 3\nclass Pair(NamedTuple, Generic[T]):\n    a: T\ndef forward(ctx):\n    ctx.LAST = 4\n",
     "broken": "def (\nx = = 1\n",
 }
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import importlib.util
 import linecache
 import math
@@ -381,3 +382,18 @@ def test_replacing_a_kernels_text():
     kernel._unsafe_update_src(kernel.src.replace("11", "12"))
     kernel[(1,)](out)
     assert out[0] == 12
+
+
+def test_a_wrapper_is_not_mistaken_for_the_function_that_it_wraps(check):
+    @despina.constexpr_function
+    def same(x):
+        return x
+
+    doubled = functools.wraps(same)(lambda x: 2 * same(x))
+
+    @despina.jit
+    def kernel(x):
+        return doubled(x)
+
+    with pytest.raises(despina.CompilationError, match="to Python code"):
+        check(kernel, [np.int32(1)], [np.int32(2)])
