@@ -19,7 +19,7 @@ import despina.language as tl
 from despina.testing import do_bench_cudagraph
 
 
-def indexed(source: Any, out: Any, rows: Any, N: tl.constexpr, KNOWN: tl.constexpr) -> None:
+def indexed(source: tl.tensor, out: tl.tensor, rows: tl.tensor, N: tl.constexpr, KNOWN: tl.constexpr) -> None:
     r = tl.arange(0, N)
     at = tl.program_id(0) * N * N + r[:, None] * N + r[None, :]
     a = tl.load(source + at)
@@ -28,7 +28,7 @@ def indexed(source: Any, out: Any, rows: Any, N: tl.constexpr, KNOWN: tl.constex
     tl.store(out + at, a + (r[:, None] == r[None, :]))
 
 
-def masked(source: Any, out: Any, rows: Any, N: tl.constexpr, KNOWN: tl.constexpr) -> None:
+def masked(source: tl.tensor, out: tl.tensor, rows: tl.tensor, N: tl.constexpr, KNOWN: tl.constexpr) -> None:
     r = tl.arange(0, N)
     at = tl.program_id(0) * N * N + r[:, None] * N + r[None, :]
     a = tl.load(source + at)
