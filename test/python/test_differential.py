@@ -6,7 +6,7 @@ import pathlib
 import numpy as np
 import pytest
 from differential.case import Case
-from differential.generator import generate
+from differential.generator import FAMILIES, generate
 from differential.launch import check
 from differential.reference import Undefined, evaluate
 from differential.shrink import shrink
@@ -23,6 +23,12 @@ QUICK_RUN = {
     "attention": 8,
     "product_loops": 10,
     "oversized": 4,
+    "undefined": 25,
+    "limits": 20,
+    "large": 25,
+    "rounding": 20,
+    "communication": 15,
+    "surroundings": 20,
 }
 
 
@@ -32,7 +38,7 @@ def worker(device):
         yield worker
 
 
-@pytest.mark.parametrize("family", QUICK_RUN)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_random_kernels(worker, family):
     for seed in range(QUICK_RUN[family]):
         case, outcome = worker.check_seed(seed, family)
