@@ -17,6 +17,7 @@ import numpy as np
 from . import _native
 from ._arguments import HOST, as_array
 from ._progress import show_progress
+from ._simulated_gpu import is_simulating
 
 if TYPE_CHECKING:
     from .compiler import CompiledKernel
@@ -77,10 +78,13 @@ def leave_unwritten(tensor: Any) -> None:
         return
     _has_unwritten = True
     storage = tensor.untyped_storage()
-    if words := storage.nbytes() // 4:
-        bytes_at(storage.data_ptr(), storage.data_ptr() + 4 * words).view(np.uint32).fill(
-            _native.unwritten_word
+    if size := storage.nbytes():
+        memory, word = (
+            bytes_at(storage.data_ptr(), storage.data_ptr() + size),
+            np.uint32(_native.unwritten_word),
         )
+        memory[: size - size % 4].view(np.uint32).fill(word)
+        memory[size - size % 4 :] = list(word.tobytes()[: size % 4])
 
 
 def note_exposed(storage: Any) -> None:
@@ -111,7 +115,8 @@ class SimulatedLaunch:
         if not _announced:
             _announced = True
             arch = kernel.metadata.arch
-            print(f"despina: no array is on a GPU, so kernels run on the {arch} simulator", file=sys.stderr)
+            reason = "" if is_simulating() else "no array is on a GPU, so "
+            print(f"despina: {reason}kernels run on the {arch} simulator", file=sys.stderr)
         self._name, self._shows_progress = kernel.name, False
         self._storages = list(_exposed.values())  # Another thread may drop one.
         self.reachable = reachable_arrays(kernel)

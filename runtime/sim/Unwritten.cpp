@@ -13,12 +13,19 @@ constexpr uint64_t wordBytes = sizeof(unwrittenWord);
 
 static uint8_t *at(uint64_t address) { return reinterpret_cast<uint8_t *>(address); }
 
-/// The first unwritten word that overlaps [begin, end). A word never straddles two pages.
-static std::optional<uint64_t> findUnwritten(uint64_t begin, uint64_t end) {
-  for (uint64_t word = llvm::alignDown(begin, wordBytes); begin < end && word < end;
-       word += wordBytes)
-    if (std::memcmp(at(word), &unwrittenWord, wordBytes) == 0)
-      return word;
+/// Each half of the word is a 16-bit NaN that no arithmetic gives, but a likely 16-bit integer.
+static uint64_t unitOf(const Region &region) {
+  return region.exponentBits && region.elementBytes == 2 ? 2 : wordBytes;
+}
+
+/// The first unwritten unit that overlaps [begin, end). A unit never straddles two pages.
+static std::optional<uint64_t> findUnwritten(const Region &region, uint64_t begin, uint64_t end) {
+  const auto *pattern = reinterpret_cast<const uint8_t *>(&unwrittenWord);
+  uint64_t size = unitOf(region);
+  for (uint64_t unit = llvm::alignDown(begin, size); begin < end && unit < end; unit += size)
+    if (size == 2 ? std::memcmp(at(unit), pattern + unit % wordBytes, 2) == 0
+                  : std::memcmp(at(unit), pattern, wordBytes) == 0)
+      return unit;
   return std::nullopt;
 }
 
@@ -27,7 +34,7 @@ static std::vector<uint8_t> copyOf(const Region &region) {
 }
 
 UnwrittenMemory::UnwrittenMemory(const Grid &grid) : grid(grid) {
-  if (llvm::none_of(grid.regions, [](const Region &r) { return findUnwritten(r.begin, r.end); }))
+  if (llvm::none_of(grid.regions, [](const Region &r) { return findUnwritten(r, r.begin, r.end); }))
     return;
   for (const Region &region : grid.regions)
     arrays.push_back({region, region.mayChange ? copyOf(region) : Bytes(), {}});
@@ -35,7 +42,7 @@ UnwrittenMemory::UnwrittenMemory(const Grid &grid) : grid(grid) {
 
 void UnwrittenMemory::noteLoad(const Warp &warp, unsigned lane, const Place &place,
                                uint64_t bytes) {
-  std::optional<uint64_t> word = findUnwritten(place.address, place.address + bytes);
+  std::optional<uint64_t> word = findUnwritten(*place.region, place.address, place.address + bytes);
   if (!word || arrays.empty())
     return;
   arrays[place.region - grid.regions.data()].wasLoaded = true;
@@ -73,11 +80,12 @@ UnwrittenMemory::runWithOtherValues(bool areLow, llvm::function_ref<bool()> runA
     llvm::copy(array.before, at(array.region.begin));
   for (const Array &array : arrays) {
     const Region &region = array.region;
-    for (std::optional<uint64_t> word = findUnwritten(region.begin, region.end);
-         word && array.wasLoaded; word = findUnwritten(*word + wordBytes, region.end)) {
+    for (std::optional<uint64_t> word = findUnwritten(region, region.begin, region.end);
+         word && array.wasLoaded;
+         word = findUnwritten(region, *word + unitOf(region), region.end)) {
       uint32_t value = substitute(region, *word, areLow);
       for (uint64_t byte = std::max(*word, region.begin);
-           byte < std::min(*word + wordBytes, region.end); ++byte)
+           byte < std::min(*word + unitOf(region), region.end); ++byte)
         *at(byte) = value >> 8 * (byte - *word);
     }
   }

@@ -100,6 +100,14 @@ def test_result_that_depends_on_unwritten_memory(empty, how, dtype):
     use[(1,)](x, empty(64, dtype), how)
 
 
+def test_one_unwritten_half(empty):
+    x, y = empty(64, np.float16), np.zeros(64, np.float16)
+    x[:63] = 1
+    assert "element 63 of `x`, which is unwritten" in fault_of(lambda: use[(1,)](x, y, "maximum"))[1]
+    use[(1,)](x, y, "selected")
+    use[(1,)](np.full(64, -11, np.int16), y, "copied")  # These have the same bits.
+
+
 def test_unwritten_index_is_named_beside_the_access_that_it_spoils(empty):
     kind, text = fault_of(lambda: use[(1,)](empty(64, np.int32), np.zeros(64), "index"))
     assert kind == "out of bounds" and "reads element 0 of `x`, which is unwritten" in text

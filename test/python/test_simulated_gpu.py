@@ -69,6 +69,40 @@ SUITE = """
         assert model.bias.grad.is_cuda and model.bias.grad.tolist() == [2] * 8
         torch.optim.Adam(model.parameters()).step()
 
+    @pytest.mark.parametrize("is_reentrant", [False, True])
+    def test_gradients_cross_back_through_a_checkpoint(is_reentrant):
+        from torch.utils.checkpoint import checkpoint
+
+        x = torch.zeros(4, requires_grad=True)
+        checkpoint(lambda x: Double.apply(x.exp()), x.cuda(), use_reentrant=is_reentrant).cpu().sum().backward()
+        assert x.grad.numpy().tolist() == [2] * 4
+
+    def test_custom_operator_runs_the_kernel_for_its_device():
+        @torch.library.custom_op("suite::double", mutates_args=(), device_types="cuda")
+        def double(x: torch.Tensor) -> torch.Tensor:
+            return Double.forward(None, x)
+
+        double.register_kernel("cpu", lambda x: -x)
+        x = torch.ones(1)
+        assert (double(x.cuda()).item(), double(x).item()) == (2, -1) and double(x.cuda()).is_cuda
+
+    def test_operators_that_only_a_gpu_has():
+        x = torch.full((1, 1, 8, 8), 200.0, dtype=torch.half, device="cuda")
+        assert (torch.mm(x[0, 0], x[0, 0], out_dtype=torch.float32) == 320000).all()
+        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.CUDNN_ATTENTION):
+            assert torch.equal(torch.nn.functional.scaled_dot_product_attention(x, x, x), x)
+        assert torch.nn.GRU(2, 2).cuda()(torch.ones(1, 2, device="cuda"))[0].is_cuda
+
+    def test_only_our_back_end_compiles():
+        from despina.torch import backend
+
+        model, x = torch.nn.Tanh(), torch.zeros(8, device="cuda", requires_grad=True)
+        with despina.observe_launches() as launches:
+            assert torch.compile(model)(x).is_cuda and not launches
+            y = torch.compile(model, backend=backend)(x)
+            y.sum().backward()
+        assert y.is_cuda and x.grad.tolist() == [1] * 8 and len(launches) == 2
+
     def test_half_gradients_are_summed_in_float32():
         norm = torch.nn.LayerNorm(4, dtype=torch.half, device="cuda")
         norm(torch.randn(40000, 4).half().cuda()).sum().backward()
@@ -84,6 +118,7 @@ SUITE = """
 
     def test_no_time_is_given():
         start, stop = (torch.cuda.current_stream().record_event() for _ in range(2))
+        assert math.isnan(torch.Event(enable_timing=True).elapsed_time(stop))
         assert math.isnan(start.elapsed_time(stop)) and math.isnan(triton.testing.do_bench(lambda: None))
 
     def test_table_of_pointers():
@@ -108,7 +143,7 @@ def test_a_suite_that_says_cuda(python):
     python.write("conftest.py", "import torch\nassert torch.cuda.is_available()")
     suite = python.write("test_suite.py", SUITE)
     report = python.run("-m", "pytest", "-q", "-p", "despina.pytest_plugin", "--despina-simulate", suite)
-    assert "8 passed" in report
+    assert "13 passed" in report
 
 
 def test_a_child_process_has_the_same_gpu(python):

@@ -20,12 +20,11 @@ def is_simulating() -> bool:
 
 @functools.cache
 def _patch_torch() -> None:
-    for name in ("cuda", "tensors"):
+    for name in ("cuda", "tensors", "callbacks"):
         importlib.import_module(f"despina._simulated_gpu.{name}").install()
 
 
 def simulate_gpu() -> None:
     """From now on the only GPU is the simulated one, here and in processes that inherit the alias."""
-    # Dynamo would trace the pretence, and Inductor would believe it.
     os.environ.update({VARIABLE: "1", "CUDA_VISIBLE_DEVICES": "", "TORCHDYNAMO_DISABLE": "1"})
     after_import("torch", _patch_torch)

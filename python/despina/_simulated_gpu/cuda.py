@@ -48,10 +48,17 @@ def _answer(value: Any) -> Callable[..., Any]:
     return lambda *_, **__: value
 
 
-def check_index(device: Any) -> None:
+def _check_index(device: Any) -> None:
     index = device if device is None or isinstance(device, int) else torch.device(device).index
     if (index or 0) > 0:
         raise RuntimeError(f"there is no GPU {index}: Despina simulates one")
+
+
+def names_gpu(device: Any) -> bool:
+    if not isinstance(device, int) and torch.device(device).type != "cuda":
+        return False
+    _check_index(device)
+    return True
 
 
 class Event:
@@ -68,7 +75,7 @@ class Stream:
     device = DEVICE
 
     def __init__(self, device: Any = None, priority: int = 0, **_: object) -> None:
-        check_index(device)
+        _check_index(device)
         self.priority = priority
         self._outer: list[Stream] = []
 
@@ -103,7 +110,7 @@ def _set_stream(stream: Stream) -> None:
 class _OnDevice(contextlib.nullcontext[None]):
     def __init__(self, device: Any) -> None:
         super().__init__()
-        check_index(device)
+        _check_index(device)
 
 
 def _refuse_graphs(*_: object, **__: object) -> None:
@@ -135,27 +142,52 @@ def _redirect_autocast() -> None:
     torch.get_autocast_gpu_dtype = torch.get_autocast_dtype
 
 
+def _redirect_class(name: str, substitute: type, default_device: str) -> None:
+    """For one of PyTorch's native classes, whose first argument is a device."""
+    real = getattr(torch, name)
+
+    class Alike(type):
+        def __call__(cls, device: Any = None, **options: Any) -> Any:
+            device = default_device if device is None else device
+            return substitute(**options) if names_gpu(device) else real(device, **options)
+
+        def __instancecheck__(cls, thing: object) -> bool:
+            return isinstance(thing, (real, substitute))
+
+    setattr(torch, name, Alike(name, (), {"__module__": "torch"}))
+
+
+def _profile_only_the_host() -> None:
+    construct = torch.autograd.profiler.profile.__init__
+
+    def construct_for_host(*args: Any, **options: Any) -> None:
+        construct(*args, **options | {"use_device": None})
+
+    torch.autograd.profiler.profile.__init__ = construct_for_host
+
+
 def install() -> None:
     """`is_initialized` stays false, which keeps PyTorch and Despina away from the driver."""
     shared = {
         "is_available": _answer(True),
         "device_count": _answer(1),
         "synchronize": _answer(None),
-        "current_stream": _current_stream,
         "set_stream": _set_stream,
         **dict.fromkeys(("empty_cache", "reset_peak_memory_stats"), _answer(None)),
     }
     vars(torch.accelerator).update(
         shared,
         current_accelerator=_answer(torch.device("cuda")),
+        current_stream=lambda device=None: _current_stream(),  # Dynamo wants it to differ from CUDA's.
         current_device_index=_answer(0),
-        set_device_index=check_index,
+        set_device_index=_check_index,
         device_index=_OnDevice,
     )
     vars(torch.cuda).update(
         shared,
+        current_stream=_current_stream,
         current_device=_answer(0),
-        set_device=check_index,
+        set_device=_check_index,
         device=_OnDevice,
         device_of=contextlib.nullcontext,
         get_device_properties=_properties,
@@ -165,7 +197,7 @@ def install() -> None:
         is_bf16_supported=_answer(True),
         is_tf32_supported=_answer(True),
         mem_get_info=lambda device=None: (_properties().total_memory,) * 2,
-        reset_max_memory_allocated=_answer(None),
+        **dict.fromkeys(("init", "ipc_collect", "reset_max_memory_allocated"), _answer(None)),
         Event=Event,
         Stream=Stream,
         default_stream=_answer(_default_stream),
@@ -181,6 +213,16 @@ def install() -> None:
         set_rng_state=lambda state, device=None: torch.set_rng_state(state),
         default_generators=(torch.default_generator,),
     )
+    for module in (torch.cuda.memory, torch.cuda.random):
+        vars(module).update(
+            {name: getattr(torch.cuda, name) for name in module.__all__ if hasattr(torch.cuda, name)}
+        )
+    torch._C._cuda_getCurrentRawStream = _answer(0)
+    torch.backends.cudnn.is_acceptable = _answer(False)
+    _redirect_class("Generator", torch.Generator, "cpu")
+    _redirect_class("Event", Event, "cuda")
+    _redirect_class("Stream", Stream, "cuda")
+    _profile_only_the_host()
     torch.cuda.CUDAGraph.__new__ = _refuse_graphs
     vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), _answer(None)))
     torch.version.cuda = torch.version.cuda or "13.0"

@@ -7,21 +7,17 @@ PyTorch therefore sees the truth and takes its paths for the host.
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
-from torch.utils import _pytree as pytree
 
 from .. import _simulation
-from .cuda import DEVICE, check_index
+from .cuda import DEVICE, names_gpu
+from .operators import SUBSTITUTES
 
 _MARK = "_is_on_simulated_gpu"
 
@@ -37,28 +33,25 @@ def _is_on_gpu(tensor: Tensor) -> bool:
     return getattr(_holder(tensor), _MARK, False)
 
 
-def _tensors(thing: Any) -> Iterator[Tensor]:
+def tensors_in(thing: Any) -> Iterator[Tensor]:
     if isinstance(thing, Tensor):
         yield thing
     elif isinstance(thing, (tuple, list)):
         for item in thing:
-            yield from _tensors(item)
+            yield from tensors_in(item)
 
 
-def _mark(result: Any, operands: Any = ()) -> Any:
+def is_any_on_gpu(things: Any) -> bool:
+    return any(map(_is_on_gpu, tensors_in(things)))
+
+
+def mark(result: Any, operands: Any = ()) -> Any:
     """Leaves alone the memory of `operands`: a copy into a host tensor does not move it."""
-    old = {id(_holder(tensor)) for tensor in _tensors(operands)}
-    for tensor in _tensors(result):
+    old = {id(_holder(tensor)) for tensor in tensors_in(operands)}
+    for tensor in tensors_in(result):
         if tensor.is_cpu and id(holder := _holder(tensor)) not in old:
             setattr(holder, _MARK, True)
     return result
-
-
-def _names_gpu(device: Any) -> bool:
-    if not isinstance(device, int) and torch.device(device).type != "cuda":
-        return False
-    check_index(device)
-    return True
 
 
 def _to(tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -66,14 +59,19 @@ def _to(tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if args and isinstance(args[0], Tensor):
         is_on_gpu = _is_on_gpu(args[0])
     elif args and isinstance(args[0], (str, int, torch.device)):
-        if is_on_gpu := _names_gpu(args[0]):
+        if is_on_gpu := names_gpu(args[0]):
             args = ("cpu", *args[1:])
-    elif kwargs.get("device") is not None and (is_on_gpu := _names_gpu(kwargs["device"])):
+    elif kwargs.get("device") is not None and (is_on_gpu := names_gpu(kwargs["device"])):
         kwargs["device"] = "cpu"
     result = tensor.to(*args, **kwargs)
     if result is tensor and is_on_gpu != was_on_gpu:
         result = tensor.clone()
-    return _mark(result) if is_on_gpu else result
+    if result.grad_fn and is_on_gpu != was_on_gpu:  # Its gradient goes back the other way.
+        origin = DEVICE if was_on_gpu else "cpu"
+        result.grad_fn.register_hook(
+            lambda slopes, _: tuple(s if s is None else s.to(origin, copy=True) for s in slopes)
+        )
+    return mark(result) if is_on_gpu else result
 
 
 def _cuda(tensor: Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Tensor:
@@ -85,7 +83,7 @@ def _numpy(*_: object, force: bool = False, **__: object) -> None:
 
 
 def _type(tensor: Tensor, dtype: Any = None, *rest: Any, **options: Any) -> Any:
-    return tensor.type().replace("torch.", "torch.cuda.") if dtype is None else _mark(tensor.type(dtype))
+    return tensor.type().replace("torch.", "torch.cuda.") if dtype is None else mark(tensor.type(dtype))
 
 
 def _repr(tensor: Tensor, **options: Any) -> str:
@@ -95,11 +93,6 @@ def _repr(tensor: Tensor, **options: Any) -> str:
 def _data_ptr(tensor: Tensor) -> int:
     _simulation.note_exposed(tensor.untyped_storage())
     return tensor.data_ptr()
-
-
-def _in_float32(func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
-    args, kwargs = pytree.tree_map_only(Tensor, Tensor.float, (args, kwargs))
-    return func(*args, **kwargs)
 
 
 _MOVES: dict[Any, Callable[..., Any]] = {
@@ -124,12 +117,10 @@ _ANSWERS: dict[Any, Callable[..., Any]] = {
 }
 _ALLOCATORS = {torch.empty, torch.empty_like, torch.empty_strided, torch.empty_permuted}
 _ALLOCATORS |= {Tensor.new_empty, Tensor.new_empty_strided}
-# The host sums these operators' gradients in 16 bits, where a GPU takes 32.
-_SUMMED_NARROWLY = {functional.layer_norm, functional.group_norm, torch.layer_norm, torch.group_norm}
 _ONLY_PARSE = {torch.device, torch._C._nn._parse_to}
 
 
-class _Mode(TorchFunctionMode):
+class Mode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
         if func in _ONLY_PARSE:
@@ -139,70 +130,31 @@ class _Mode(TorchFunctionMode):
         if func in _ANSWERS and _is_on_gpu(args[0]):
             return _ANSWERS[func](*args, **kwargs)
 
-        operands = list(_tensors([args, list(kwargs.values())]))
+        operands = list(tensors_in([args, list(kwargs.values())]))
         device = kwargs.get("device")
         if device is None and _device.CURRENT_DEVICE and func in _device._device_constructors():
             device = _device.CURRENT_DEVICE
-        is_on_gpu = any(map(_is_on_gpu, operands)) if device is None else _names_gpu(device)
+        is_on_gpu = is_any_on_gpu(operands) if device is None else names_gpu(device)
         if is_on_gpu and device is not None:
             kwargs["device"] = "cpu"
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
-        is_widened = is_on_gpu and func in _SUMMED_NARROWLY and operands[0].element_size() == 2
-        result = (
-            _in_float32(func, args, kwargs).to(operands[0].dtype) if is_widened else func(*args, **kwargs)
-        )
+        substitute = is_on_gpu and SUBSTITUTES.get(func)
+        result = substitute(func, args, kwargs) if substitute else func(*args, **kwargs)
         if (
             func in (torch.as_tensor, torch.asarray)
             and device is not None
             and is_on_gpu != _is_on_gpu(result)
         ):
             result = result.clone()  # It may share the memory of what it was given.
-        if not is_on_gpu:
-            return result
-        if func in _ALLOCATORS:
+        if (
+            func in _ALLOCATORS
+            and type(result) is Tensor
+            and result.is_cpu
+            and result is not kwargs.get("out")
+        ):
             _simulation.leave_unwritten(result)
-        return _mark(result, operands)
-
-
-def _in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with _Mode():
-            return function(*args, **kwargs)
-
-    return run
-
-
-def _follow_autograd() -> None:
-    """A backward pass is a call into PyTorch that calls the user's code, with gradients that no mode saw."""
-    run, apply = (
-        _in_mode(torch.autograd._engine_run_backward),
-        torch.autograd.function.BackwardCFunction.apply,
-    )
-    passes = threading.local()
-
-    def run_backward(outputs: Any, *args: Any, **kwargs: Any) -> Any:
-        with contextlib.ExitStack() as undo:
-            undo.callback(setattr, passes, "is_on_gpu", getattr(passes, "is_on_gpu", False))
-            passes.is_on_gpu = any(map(_is_on_gpu, _tensors(outputs)))
-            return run(outputs, *args, **kwargs)
-
-    def apply_to_marked(node: Any, *gradients: Any) -> Any:
-        return apply(node, *(_mark(gradients) if getattr(passes, "is_on_gpu", False) else gradients))
-
-    torch.autograd._engine_run_backward = run_backward
-    torch.autograd.function.BackwardCFunction.apply = apply_to_marked
-
-
-def _follow_threads() -> None:
-    start = threading.Thread.start
-
-    def start_in_mode(thread: threading.Thread) -> None:
-        thread.run = _in_mode(thread.run)  # type: ignore[method-assign]
-        start(thread)
-
-    threading.Thread.start = start_in_mode  # type: ignore[method-assign, assignment]
+        return mark(result, operands) if is_on_gpu else result
 
 
 def _follow_files() -> None:
@@ -217,22 +169,6 @@ def _follow_files() -> None:
     )
 
 
-def _follow_generators() -> None:
-    real = torch.Generator
-
-    class Alike(type):
-        def __call__(cls, device: Any = "cpu") -> Any:
-            return real("cpu" if _names_gpu(device) else device)
-
-        def __instancecheck__(cls, thing: object) -> bool:
-            return isinstance(thing, real)
-
-    torch.Generator = Alike("Generator", (), {"__module__": "torch"})
-
-
 def install() -> None:
-    _follow_autograd()
-    _follow_threads()
     _follow_files()
-    _follow_generators()
-    _Mode().__enter__()
+    Mode().__enter__()
