@@ -231,7 +231,7 @@ class ModelNew(nn.Module):
 def main() -> None:
     from problems.contact_map_head import Model
 
-    device, N = ("cuda", 64) if torch.cuda.is_available() else ("cpu", 13)
+    device, N = ("cuda", 64) if despina.gpus() else ("cpu", 13)
     reference, model = Model(64, 32).to(device).double(), ModelNew(64, 32).to(device)
     reference.load_state_dict(model.state_dict())
     x = torch.randn(2, N, N, 64, device=device, requires_grad=True)

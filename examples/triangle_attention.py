@@ -145,7 +145,7 @@ class ModelNew(nn.Module):
 def main() -> None:
     from problems.triangle_attention import Model
 
-    device, N = ("cuda", 256) if torch.cuda.is_available() else ("cpu", 12)
+    device, N = ("cuda", 256) if despina.gpus() else ("cpu", 12)
     reference, model = Model(128, 4, 32).to(device), ModelNew(128, 4, 32).to(device, torch.bfloat16)
     reference.load_state_dict(model.state_dict())
     pair = torch.randn(1, N, N, 128, device=device, dtype=torch.bfloat16)

@@ -137,7 +137,7 @@ class ModelNew(nn.Module):
 def main() -> None:
     from problems.triangle_multiplication import Model
 
-    device, N, C = ("cuda", 256, 128) if torch.cuda.is_available() else ("cpu", 16, 32)
+    device, N, C = ("cuda", 256, 128) if despina.gpus() else ("cpu", 16, 32)
     reference, model = Model(C, C).to(device), ModelNew(C, C).to(device, torch.bfloat16)
     reference.load_state_dict(model.state_dict())
     pair = torch.randn(1, N, N, C, device=device, dtype=torch.bfloat16)

@@ -31,7 +31,7 @@ def add(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
 
 def main() -> None:
     # With tensors on the CPU, the very same code runs on the simulator.
-    device, size = ("cuda", 50_000_017) if torch.cuda.is_available() else ("cpu", 5017)
+    device, size = ("cuda", 50_000_017) if despina.gpus() else ("cpu", 5017)
     x, y = torch.randn(size, device=device), torch.randn(size, device=device)
     torch.testing.assert_close(add(x, y), x + y, atol=0, rtol=0)
     print(f"{size} sums equal PyTorch's")

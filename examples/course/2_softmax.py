@@ -32,7 +32,7 @@ def softmax(x: torch.Tensor) -> torch.Tensor:
 
 
 def main() -> None:
-    device, rows = ("cuda", 32768) if torch.cuda.is_available() else ("cpu", 7)
+    device, rows = ("cuda", 32768) if despina.gpus() else ("cpu", 7)
     x = 30 * torch.randn(rows, 3000, device=device)  # Large enough to overflow a naive exp.
     torch.testing.assert_close(softmax(x), x.softmax(-1))
     print(f"the softmax of {rows} rows of 3000 matches PyTorch's")

@@ -76,7 +76,7 @@ class LayerNorm(torch.autograd.Function):
 
 
 def main() -> None:
-    device, rows = ("cuda", 10_001) if torch.cuda.is_available() else ("cpu", 37)
+    device, rows = ("cuda", 10_001) if despina.gpus() else ("cpu", 37)
     shapes = (rows, 768), (768,), (768,)
     x, gain, bias = inputs = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
     got, want = LayerNorm.apply(x, gain, bias), torch.nn.functional.layer_norm(x, (768,), gain, bias)

@@ -56,7 +56,7 @@ def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 
 
 def main() -> None:
-    device, M, N, K = ("cuda", 4100, 4104, 4000) if torch.cuda.is_available() else ("cpu", 100, 72, 200)
+    device, M, N, K = ("cuda", 4100, 4104, 4000) if despina.gpus() else ("cpu", 100, 72, 200)
     a, b = torch.randn(M, K, device=device).half(), torch.randn(K, N, device=device).half()
     c = matmul(a, b)
     torch.testing.assert_close(c.float(), a.float() @ b.float(), atol=1e-2, rtol=1e-3)

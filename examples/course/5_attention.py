@@ -73,7 +73,7 @@ def attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, is_causal: bool
 
 
 def main() -> None:
-    device, shape = ("cuda", (4, 16, 4000, 128)) if torch.cuda.is_available() else ("cpu", (1, 2, 150, 64))
+    device, shape = ("cuda", (4, 16, 4000, 128)) if despina.gpus() else ("cpu", (1, 2, 150, 64))
     q, k, v = torch.randn(3, *shape, device=device).half()
     reference = torch.nn.functional.scaled_dot_product_attention
     for is_causal in (False, True):

@@ -32,10 +32,10 @@ def _in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
 def _follow_autograd() -> None:
     """No mode sees gradients being made, so those of a function that ran on the GPU are marked as it gets them."""
     function = torch.autograd.function
-    forward, backward = vars(function.Function)["apply"].__func__, function.BackwardCFunction.apply
+    forward, backward = vars(function.Function)["apply"], function.BackwardCFunction.apply
 
     def apply_forward(cls: type, *args: Any, **kwargs: Any) -> Any:
-        result = forward(cls, *args, **kwargs)
+        result = forward.__get__(None, cls)(*args, **kwargs)
         for tensor in tensors_in(result):
             if isinstance(tensor.grad_fn, function.BackwardCFunction) and is_any_on_gpu(tensor):
                 tensor.grad_fn._ran_on_simulated_gpu = True

@@ -166,26 +166,37 @@ def _profile_only_the_host() -> None:
     torch.autograd.profiler.profile.__init__ = construct_for_host
 
 
+def _replace(module: types.ModuleType, **answers: Any) -> None:
+    """Dynamo insists that no two of these functions be one object."""
+
+    def distinct(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **options: function(*args, **options)
+
+    for name, answer in answers.items():
+        setattr(module, name, distinct(answer) if isinstance(answer, types.FunctionType) else answer)
+
+
 def install() -> None:
     """`is_initialized` stays false, which keeps PyTorch and Despina away from the driver."""
     shared = {
         "is_available": _answer(True),
         "device_count": _answer(1),
         "synchronize": _answer(None),
+        "current_stream": _current_stream,
         "set_stream": _set_stream,
         **dict.fromkeys(("empty_cache", "reset_peak_memory_stats"), _answer(None)),
     }
-    vars(torch.accelerator).update(
-        shared,
+    _replace(
+        torch.accelerator,
+        **shared,
         current_accelerator=_answer(torch.device("cuda")),
-        current_stream=lambda device=None: _current_stream(),  # Dynamo wants it to differ from CUDA's.
         current_device_index=_answer(0),
         set_device_index=_check_index,
         device_index=_OnDevice,
     )
-    vars(torch.cuda).update(
-        shared,
-        current_stream=_current_stream,
+    _replace(
+        torch.cuda,
+        **shared,
         current_device=_answer(0),
         set_device=_check_index,
         device=_OnDevice,
