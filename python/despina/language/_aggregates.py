@@ -64,13 +64,19 @@ def _completing(initializer: Callable[..., None]) -> Callable[..., None]:
     return initialize
 
 
+def _constants_in(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_constants_in, value))
+    return value if hasattr(value, "__despina_fields__") else constexpr(value)
+
+
 def _set_field(self: Any, name: str, value: Any) -> None:
     annotations = dict(self.__despina_fields__)
     if name not in annotations:
         raise AttributeError(f"'{type(self).__name__}' has no field '{name}'")
     if _COMPLETE in vars(self):
         raise AttributeError(f"cannot assign to field '{name}' on immutable aggregate; use aggregate_replace")
-    vars(self)[name] = constexpr(value) if annotations[name] == "constexpr" else value
+    vars(self)[name] = constexpr(value) if annotations[name] == "constexpr" else _constants_in(value)
 
 
 def aggregate(cls: _Class) -> _Class:

@@ -133,7 +133,12 @@ class tensor_descriptor:
         refuse("scatter")
 
 
-class tuple:
+class _AnyTuple(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, builtins.tuple)
+
+
+class tuple(metaclass=_AnyTuple):
     """The class of a kernel's tuples and lists, for `isinstance`."""
 
     def __init__(self, args: Sequence[Any], type: _types.tuple_type | None = None) -> None:

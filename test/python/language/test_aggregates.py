@@ -119,6 +119,20 @@ def test_a_replaced_method_is_compiled_again(check, monkeypatch):
     check(kernel, [], [np.int32(3)])
 
 
+def test_a_tuple_field_from_python(check):
+    @despina.aggregate
+    class Grid:
+        tilings: tl.tuple
+
+    @despina.jit
+    def kernel(grid):
+        return tl.sum(grid.tilings[0].places()) + grid.tilings[1]
+
+    grid = Grid((Tiling(1), 10))
+    assert isinstance(grid.tilings, tl.tuple) and grid.tilings[1].value == 10
+    check(kernel, [], [np.int32(16)], grid)
+
+
 def test_in_python():
     tiling = tl.aggregate_replace(Tiling(2), ROWS=5)
     assert isinstance(tiling.COLUMNS, tl.constexpr) and tiling.size() == 20
