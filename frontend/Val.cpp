@@ -50,6 +50,11 @@ bool Val::isAggregateClass() const {
          (is<FileFunction>() && as<FileFunction>()->definition->hasDecorator("aggregate"));
 }
 
+bool Val::hasDefinition() const {
+  return is<HostObject>() ? as<HostObject>()->isFunction
+                          : is<FileFunction>() && !isAggregateClass();
+}
+
 bool Val::isMutable() const {
   return asRecord(Record::Kind::Dict) || (asTuple() && asTuple()->isList());
 }

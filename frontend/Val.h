@@ -146,6 +146,8 @@ public:
   bool isNone() const { return is<std::monostate>(); }
   bool isNumber() const { return is<bool>() || is<Integer>() || is<double>(); }
   bool isAggregateClass() const;
+  /// Whether it is a function whose source the frontend reads.
+  bool hasDefinition() const;
   /// Whether it is a list or a dictionary, which Python could change.
   bool isMutable() const;
   const std::string *asString() const;

@@ -105,9 +105,7 @@ FailureOr<std::optional<Val>> Evaluator::aggregateAttribute(const Val &object, S
   const Val &value = member->value;
   if (member->decorator == "classmethod")
     return Found(Record{Record::Kind::Method, {value, aggregateClass}});
-  bool isFunction = (value.is<FileFunction>() && !value.isAggregateClass()) ||
-                    (value.is<HostObject>() && value.as<HostObject>()->isFunction);
-  if (!instance || !isFunction || member->decorator == "staticmethod")
+  if (!instance || !value.hasDefinition() || member->decorator == "staticmethod")
     return Found(value);
   if (member->decorator == "property")
     return Found(TRY(callWith(value, object)));

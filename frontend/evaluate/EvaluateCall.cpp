@@ -16,11 +16,16 @@ Val Evaluator::demand(const Val &value) {
 }
 
 FailureOr<Val> Evaluator::evaluateCall(const Expr &expr) {
-  return demand(TRY(evaluateUnusedCall(expr)));
+  return demand(TRY(evaluateUnusedCall(expr, /*isStatement=*/false)));
 }
 
-FailureOr<Val> Evaluator::evaluateUnusedCall(const Expr &expr) {
+FailureOr<Val> Evaluator::evaluateUnusedCall(const Expr &expr, bool isStatement) {
   Val function = TRY(evaluate(*expr.operands[0]));
+  const Record *method = function.asRecord(Record::Kind::Method);
+  if (const Val &called = method ? method->items[0] : function;
+      isStatement && called.hasDefinition() &&
+      TRY(load(called)).definition->hasDecorator("must_use_result"))
+    return builder.error() << "the result of " << called << " is not used";
   std::vector<Passed> arguments;
   for (const Expr *operand : expr.operands.drop_front()) {
     if (operand->kind == Expr::Kind::Keyword) {
@@ -73,11 +78,10 @@ FailureOr<Val> Evaluator::invoke(const Val &function, ArrayRef<Passed> arguments
     return construct(*tupleClass, arguments);
   if (function.isAggregateClass())
     return constructAggregate(function, arguments);
-  const auto *object = function.as<HostObject>();
-  if (object && !object->isFunction)
-    return callObject(function, arguments);
-  if (object || function.is<FileFunction>())
+  if (function.hasDefinition())
     return inlineCall(TRY(load(function)), arguments);
+  if (function.is<HostObject>())
+    return callObject(function, arguments);
   if (function.asRecord(Record::Kind::Aggregate))
     if (std::optional<Val> method = TRY(aggregateAttribute(function, "__call__"));
         method && method->asRecord(Record::Kind::Method))

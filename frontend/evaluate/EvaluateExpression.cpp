@@ -171,6 +171,7 @@ FailureOr<Val> Evaluator::truthOf(const Val &value) {
   Val known = builder.folded(value);
   if (const auto *tensor = known.as<Tensor>())
     return Val(TRY(builder.cast(*tensor, DType::Int1)));
+  frame->hasFoldedBranch |= value.is<Tensor>();
   if (known.is<HostObject>())
     return askPython("builtins.bool", known);
   for (StringRef name : {"__bool__", "__len__"})

@@ -65,7 +65,7 @@ LogicalResult Evaluator::executeExpression(const Stmt &stmt) {
     return success();
   if (stmt.value->kind != Expr::Kind::Call)
     return evaluate(*stmt.value);
-  Val value = TRY(evaluateUnusedCall(*stmt.value));
+  Val value = TRY(evaluateUnusedCall(*stmt.value, /*isStatement=*/true));
   ArrayRef<const Expr *> operands = stmt.value->operands;
   // As a statement, `tl.multiple_of(x, 16)` speaks of the variable.
   if (auto hint =
@@ -92,8 +92,9 @@ LogicalResult Evaluator::executeIf(const Stmt &stmt) {
 
 LogicalResult Evaluator::executeReturn(const Stmt &stmt) {
   const Callee &callee = frame->callee;
-  frame->flow.doReturn(TRY(callee.constructs ? lookup(callee.definition->parameters.front().name)
-                                             : evaluate(*stmt.value)));
+  Val value = TRY(callee.constructs ? lookup(callee.definition->parameters.front().name)
+                                    : evaluate(*stmt.value));
+  frame->flow.doReturn(frame->hasFoldedBranch && !frame->isPrelude ? decay(value) : value);
   return success();
 }
 

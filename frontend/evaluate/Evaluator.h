@@ -81,6 +81,9 @@ private:
     bool isPrelude = false;
     /// False where an assignment by `:=` would be lost.
     bool mayAssign = true;
+    /// A variable's known value has decided a branch. Results then decay, as they would had it been
+    /// decided at run time.
+    bool hasFoldedBranch = false;
     /// Of a file's top level: only what is bound before this offset is visible.
     uint32_t visibleBefore = UINT32_MAX;
     /// The variables of the comprehensions in progress.
@@ -125,7 +128,7 @@ private:
   // Calls.
   FailureOr<Val> evaluateCall(const Expr &expr);
   /// As `evaluateCall` and `call`, but the result may be a Perhaps.
-  FailureOr<Val> evaluateUnusedCall(const Expr &expr);
+  FailureOr<Val> evaluateUnusedCall(const Expr &expr, bool isStatement);
   FailureOr<Val> invoke(const Val &function, ArrayRef<Passed> arguments);
   FailureOr<Val> inlineCall(const Callee &callee, ArrayRef<Passed> arguments);
   FailureOr<Val> callObject(const Val &object, ArrayRef<Passed> arguments);

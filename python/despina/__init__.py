@@ -22,6 +22,7 @@ from .errors import (
     OutOfResources,
 )
 from .language._aggregates import aggregate
+from .language._builtin import must_use_result
 from .runtime.autotuner import Config, autotune, heuristics
 from .runtime.jit import (
     JITFunction,
@@ -64,6 +65,7 @@ __all__ = [
     "jit",
     "knobs",
     "language",
+    "must_use_result",
     "next_power_of_2",
     "observe_launches",
     "reinterpret",

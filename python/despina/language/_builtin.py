@@ -26,3 +26,8 @@ def refuse(name: str) -> NoReturn:
 
 def builtin(function: _Function) -> _Function:
     return cast(_Function, functools.wraps(function)(lambda *args, **kwargs: refuse(function.__name__)))
+
+
+def must_use_result(x: Any, s: object = True) -> Any:
+    """Makes it an error to call the function as a statement. The decorator may be given a reason."""
+    return must_use_result if isinstance(x, str) else x

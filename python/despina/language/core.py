@@ -2,6 +2,7 @@
 
 from .._source import InlineFunction
 from ._aggregates import aggregate, aggregate_replace
+from ._builtin import must_use_result
 from ._compute import (
     add,
     associative_scan,
@@ -185,6 +186,7 @@ __all__ = [
     "minimum",
     "mul",
     "multiple_of",
+    "must_use_result",
     "num_programs",
     "permute",
     "pi32_t",

@@ -17,7 +17,7 @@ LEFT_OUT = {"convert_custom_float8_sm70", "convert_custom_float8_sm80"}
 NO_SIGNATURE = {"str_to_ty", "tensor", "tensor_descriptor", "PropagateNan"}
 # Block pointers' options, which Triton 3.9 has removed.
 KEPT = {"boundary_check", "padding_option"}
-ONLY_IN_PYTHON = {"tensor_descriptor_type"}
+ONLY_IN_PYTHON = {"must_use_result", "tensor_descriptor_type"}
 
 
 def newest(name):

@@ -337,6 +337,26 @@ def test_returned_and_declared_constants_stay_constants(check):
     check(kernel, [x], [x / 2, np.int32(-4), np.int32(-3)])
 
 
+def test_a_result_that_a_variable_chooses_is_a_run_time_value(check):
+    @despina.must_use_result("it has no other effect")
+    @despina.jit
+    def step(x):
+        if x < 0:
+            return -7
+        return 7
+
+    @despina.jit
+    def kernel(DROP: tl.constexpr):
+        known = -1
+        if DROP:
+            step(known)
+        return step(known) // 2, tl.to_tensor(step(-1) // 2)
+
+    check(kernel, [], [np.int32(-3), np.int32(-4)], False)
+    with pytest.raises(despina.CompilationError, match="the result of the function 'step' is not used"):
+        check(kernel, [], [], True)
+
+
 def test_dictionaries_and_keywords(check):
     @despina.jit
     def affine(x, scale=1, **rest):
