@@ -9,6 +9,7 @@ from . import _native, _torch, backends, compiler, knobs, language, runtime, tes
 from ._alias import alias_triton
 from ._device_array import DeviceArray, gpus, to_device
 from ._observe import observe_launches
+from ._simulated_gpu import simulate_gpu
 from ._simulation import simulation
 from ._watch import watch
 from .compiler import CompiledKernel
@@ -71,6 +72,7 @@ __all__ = [
     "reinterpret",
     "runtime",
     "set_allocator",
+    "simulate_gpu",
     "simulation",
     "testing",
     "to_device",

@@ -49,8 +49,34 @@ NonFiniteTracer::Form NonFiniteTracer::formOf(StringRef opcode) {
 }
 
 NonFiniteTracer::NonFiniteTracer(const Program &program) {
-  for (const InstructionInfo &info : program.info)
+  for (const InstructionInfo &info : program.info) {
     forms.push_back(formOf(info.opcode));
+    forms.back().sends = llvm::is_contained({"st", "stmatrix", "shfl", "redux", "mma", "wgmma"},
+                                            StringRef(info.opcode).split('.').first);
+  }
+  for (const Constant &constant : program.constants)
+    constants.insert(constant.place.slot);
+  findSpecialCases(program);
+}
+
+/// A function such as `log` tests for its special cases and selects a constant. Unlike a user's
+/// `where`, the test and the choice then have one place in the source. The choice gets their
+/// format.
+void NonFiniteTracer::findSpecialCases(const Program &program) {
+  llvm::DenseMap<uint32_t, size_t> writers;
+  for (auto [index, info] : llvm::enumerate(program.info)) {
+    auto test =
+        forms[index].kind == Form::Selects ? writers.find(info.reads[2].slot) : writers.end();
+    if (test != writers.end()) {
+      SourceLocation a = program.info[test->second].location, b = info.location;
+      Format compared = forms[test->second].operand;
+      if (std::tie(a.file, a.line, a.column) == std::tie(b.file, b.line, b.column) &&
+          compared.bits == info.writes[0].bits)
+        forms[index].result = compared;
+    }
+    for (Register write : info.writes)
+      writers[write.slot] = index;
+  }
 }
 
 NonFiniteTracer::ProgramKey NonFiniteTracer::programOf(const Warp &warp) {
@@ -89,6 +115,11 @@ void NonFiniteTracer::execute(Warp &warp, LaneMask lanes) {
   // A result may take an operand's register.
   Trail sources = {};
   std::array<Severity, warpSize> given = {};
+  for (Register read : form.sends ? llvm::ArrayRef(info.reads) : llvm::ArrayRef<Register>())
+    if (auto trail = trails.find({&warp, read.slot}); trail != trails.end())
+      for (unsigned lane : Lanes(lanes))
+        if (const Origin *origin = trail->second[lane])
+          origin->wasSent = true;
   for (unsigned lane : Lanes(info.writes.empty() ? 0 : lanes)) {
     sources[lane] = inherited(warp, lane);
     for (Register read : info.reads)
@@ -105,6 +136,11 @@ void NonFiniteTracer::execute(Warp &warp, LaneMask lanes) {
         if (made == Finite)
           origin = nullptr;
         else if (!origin && made > given[lane])
+          origin = originHere(warp, lane, made);
+      } else if (form.kind == Form::Selects && form.result.exponentBits) {
+        Register chosen = info.reads[warp.predicate(info.reads[2]) & laneBit(lane) ? 0 : 1];
+        Severity made = form.result.of(warp.get(write, lane));
+        if (made != Finite && constants.contains(chosen.slot) && made > loaded[programOf(warp)])
           origin = originHere(warp, lane, made);
       }
       if (origin || trails.contains({&warp, write.slot}))
@@ -127,8 +163,10 @@ std::pair<uint64_t, NonFiniteTracer::Severity> NonFiniteTracer::findIn(const Pla
 }
 
 void NonFiniteTracer::noteLoad(const Warp &warp, const Place &place, uint64_t bytes) {
-  if (Severity severity = findIn(place, bytes).second; severity != Finite)
+  Severity severity = findIn(place, bytes).second;
+  if (severity != Finite)
     loaded[programOf(warp)] = std::max(loaded[programOf(warp)], severity);
+  anyLoadedNaN |= severity == NaN;
 }
 
 void NonFiniteTracer::checkStore(Warp &warp, unsigned lane, const Place &place, uint64_t bytes) {
@@ -139,13 +177,20 @@ void NonFiniteTracer::checkStore(Warp &warp, unsigned lane, const Place &place, 
   std::string others;
   if (!origin && loaded[programOf(warp)] < stored) {
     for (const Origin &each : origins[programOf(warp)]) {
-      if (each.severity <= stored && origin)
+      if (!each.wasSent || each.severity > stored)
+        continue;
+      if (origin)
         others += "\nnote: it may instead come from " +
                   describeInstruction(warp.grid.program, each.instruction);
-      else if (each.severity <= stored)
+      else
         origin = &each;
     }
   }
+  if (!origin && stored == NaN && !anyLoadedNaN)
+    return warp.fault(
+        KernelFault::Kind::NotFinite, lane,
+        "this stores a NaN in " + describeElement(*place.region, address),
+        "it comes from a `dot`, a function of libdevice, a constant or a scalar argument");
   if (!origin)
     return;
   warp.fault(KernelFault::Kind::NotFinite, lane, "");

@@ -151,6 +151,26 @@ def test_first_nan_or_infinity(x, y, line, what, dtype):
     launch()
 
 
+def test_special_cases_of_library_functions():
+    @despina.jit
+    def kernel(x, y, power):
+        at = tl.arange(0, 512)
+        value = tl.load(x + at)
+        logarithm = tl.log(tl.abs(value))
+        gate = tl.sigmoid(-1000 * value)  # Its exponential overflows, harmlessly.
+        root = tl.extra.libdevice.pow(value, power)
+        tl.store(y + at, tl.where(value < 2, tl.sum(logarithm) + gate + root, -float("inf")))
+
+    def launch(first, power=0.5):
+        with despina.simulation(check_finite=True):
+            kernel[(1,)](np.array([first] + [1] * 511, np.float32), np.zeros(512, np.float32), power)
+
+    launch(2)
+    assert "makes an infinity\n    logarithm =" in fault_of(lambda: launch(0))[1]
+    assert "makes a NaN\n    root =" in fault_of(lambda: launch(-1))[1]
+    assert "stores a NaN in element 0 of `y`" in fault_of(lambda: launch(0.5, np.nan))[1]
+
+
 def test_fault_in_a_later_configuration():
     def tuned(*blocks):
         @despina.autotune([despina.Config({"BLOCK": block}) for block in blocks], key=[])
