@@ -11,15 +11,17 @@ set(DESPINA_SYSROOT "" CACHE PATH "An older glibc to link the Python extension m
 include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)
 
+despina_library(target NO_MLIR LINK LLVMSupport)
 add_subdirectory(ir)
+despina_library(analysis LINK despina_ir MLIRAnalysis MLIRTransformUtils)
 
 file(GLOB prelude CONFIGURE_DEPENDS frontend/prelude/*.py)
 despina_library(frontend EMBED ${prelude} LINK despina_ir)
-despina_library(passes LINK despina_ir MLIRPass MLIRTransforms MLIRSCFTransforms MLIRSCFUtils)
+despina_library(passes LINK despina_analysis MLIRPass MLIRTransforms MLIRSCFTransforms MLIRSCFUtils)
 despina_tablegen(passes/Passes.td passes/Passes.h.inc -gen-pass-decls -name Tile)
-despina_library(codegen EMBED ${DESPINA_LIBDEVICE} LINK despina_passes ${DESPINA_LLVM_BACKEND})
-despina_library(runtime NO_MLIR LINK LLVMSupport ${CMAKE_DL_LIBS})
-despina_library(jit LINK despina_frontend despina_codegen despina_runtime)
+despina_library(codegen EMBED ${DESPINA_LIBDEVICE} LINK despina_analysis ${DESPINA_LLVM_BACKEND})
+despina_library(runtime NO_MLIR LINK despina_target ${CMAKE_DL_LIBS})
+despina_library(jit LINK despina_frontend despina_passes despina_codegen despina_runtime)
 add_subdirectory(graph)
 
 include(cmake/Package.cmake)

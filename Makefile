@@ -30,7 +30,7 @@ NEWEST := $(VENV)-newest
 # The wheel is linked against glibc 2.28, which micromamba fetches unless SYSROOT names a copy.
 FETCHED_SYSROOT := $(BUILD)/glibc-2.28/$(shell uname -m)-conda-linux-gnu/sysroot
 SYSROOT ?= $(if $(shell command -v micromamba),$(FETCHED_SYSROOT))
-CXX_FILES = $(shell find codegen examples frontend graph ir jit passes python runtime test tools \
+CXX_FILES = $(shell find analysis codegen examples frontend graph ir jit passes python runtime target test tools \
                          -name '*.cpp' -o -name '*.h')
 
 .PHONY: build module demo test test-newest test-lit test-unit test-python test-package lint lint-python lint-cxx \
@@ -97,6 +97,7 @@ lint-python: $(VENV)/.test-tools
 
 # clang-tidy reads the build's precompiled headers and generated files.
 lint-cxx: build
+	$(BIN)/python tools/check_includes.py
 	@echo clang-format-22 --dry-run; clang-format-22 --dry-run --Werror $(CXX_FILES)
 	run-clang-tidy-22 -quiet -hide-progress -j $(JOBS) -p $(BUILD) -source-filter '(?!.*(/generated/|cmake_pch)).*'
 

@@ -37,6 +37,9 @@ class Family:
     make: Callable[..., Problem]
     sizes: Sequence[tuple[int, ...]]
 
+    def name_of(self, size: tuple[int, ...]) -> str:
+        return f"{self.kernels}/{self.name} {'x'.join(map(str, size))}"
+
 
 _REGISTERED: list[Family] = []
 

@@ -58,7 +58,7 @@ def main() -> int:
         name: (family, size)
         for family in families()
         for size in (family.sizes[:1] if options.small else family.sizes[1:])
-        if re.search(options.only, name := f"{family.kernels}/{family.name} {'x'.join(map(str, size))}")
+        if re.search(options.only, name := family.name_of(size))
     }
     if not cases:
         sys.exit(f"no case matches {options.only!r}; --list names them")

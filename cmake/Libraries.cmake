@@ -3,7 +3,6 @@
 # -O1 throughout: the time goes into LLVM's own libraries. The simulator is the exception.
 add_compile_options(-O1 -fPIC -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
   -Wno-c23-extensions -ffunction-sections -fdata-sections "SHELL:-Xclang -fno-pch-timestamp")
-add_compile_definitions(NDEBUG)
 add_link_options(-fuse-ld=lld -Wl,--gc-sections,--as-needed)
 if(DESPINA_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
@@ -12,6 +11,8 @@ if(DESPINA_SANITIZE OR DESPINA_FUZZ)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_compile_options(${sanitizers} -gline-tables-only)
   add_link_options(${sanitizers})
+else()
+  add_compile_definitions(NDEBUG) # The sanitizers' build also checks every assertion and `cast<>`.
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})

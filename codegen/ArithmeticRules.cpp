@@ -1,9 +1,8 @@
 // The `arith` dialect, but for its constants and casts.
 
+#include "analysis/HostExprs.h"
 #include "codegen/Elementwise.h"
 #include "codegen/Sum.h"
-#include "passes/analysis/HostExprs.h"
-#include "passes/analysis/SharedDivisor.h"
 
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -239,10 +238,27 @@ static llvm::Value *emitDivF(Emitter &e, arith::DivFOp op, unsigned reg) {
       return roundedProduct(e, x[0], llvm::ConstantFP::get(e.getContext(), inverse));
     if (x[0]->getType()->isDoubleTy())
       return e.CreateFDiv(x[0], x[1]);
-    if (!known && sharesDivisor(op))
+    if (!known && attr::kSharesDivisor.isOn(op))
       return divideByShared(e, x[0], x[1]);
     return e.CreateIntrinsic(Intrinsic::nvvm_div_full, x);
   });
+}
+
+void emitRescale(Emitter &e, tile::RescaleOp op) {
+  Elements values = e.flatten(op.getSource()), factors = e.flatten(op.getFactor());
+  llvm::Value *isNeeded = e.getFalse();
+  for (llvm::Value *factor : SetVector<llvm::Value *>(llvm::from_range, factors))
+    isNeeded =
+        e.CreateOr(isNeeded, e.CreateFCmpUNE(factor, llvm::ConstantFP::get(factor->getType(), 1)));
+  auto multiply = [&] {
+    // Without a statement that has effects, LLVM would compute both sides and choose.
+    e.ptxIf(nullptr, "");
+    Elements products;
+    for (auto [value, factor] : llvm::zip(values, factors))
+      products.push_back(roundedProduct(e, value, factor));
+    return products;
+  };
+  e.defineFlattened(op->getResults(), e.emitIfElse(isNeeded, multiply, [&] { return values; }));
 }
 
 //===-- The table -----------------------------------------------------------------------------===//
@@ -306,6 +322,7 @@ void despina::addArithmeticRules(Rules &rules) {
   addIntrinsic<arith::MinimumFOp>(rules, Intrinsic::minimum);
   rules.addPerElement<arith::CmpFOp>(emitCmpF);
 
+  rules.add<tile::RescaleOp>(emitRescale);
   rules.addPerElement<arith::SelectOp>([](Emitter &e, Operation *op, unsigned reg) {
     Elements x = operandsAt(e, op, reg);
     return e.CreateSelect(x[0], x[1], x[2]);

@@ -1,9 +1,9 @@
 // Atomic updates of global memory. Of the threads that hold copies of an element one updates it,
 // and hands what it found to the others if the result is used.
 
+#include "analysis/AccessWidth.h"
+#include "analysis/Aliasing.h"
 #include "codegen/Combiner.h"
-#include "passes/analysis/AccessWidth.h"
-#include "passes/analysis/Aliasing.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -114,7 +114,9 @@ static void emitCompareExchange(Emitter &e, tile::CompareExchangeOp op) {
 static std::string operationOf(Emitter &e, AtomicKind kind, llvm::Type *type) {
   std::string bits = llvm::utostr(8 * e.bytesOf(type));
   if (kind == AtomicKind::FAdd && type->is16bitFPTy())
-    return type->isHalfTy() ? "add.noftz.f16" : e.target().isHopper() ? "add.noftz.bf16" : "";
+    return type->isHalfTy()                       ? "add.noftz.f16"
+           : e.target().has(Feature::WideAtomics) ? "add.noftz.bf16"
+                                                  : "";
   if (e.bytesOf(type) == 2)
     return "";
   switch (kind) {
@@ -195,7 +197,7 @@ static unsigned elementsAtOnce(Emitter &e, tile::AtomicOp op, const AccessWidth 
   if (op.getKind() != AtomicKind::FAdd || bytes == 8 || width.masked == 1)
     return 1;
   bool isShared = e.scalar(op.getPtr())->getType()->getPointerAddressSpace() == kSharedSpace;
-  unsigned count = e.target().isHopper() && !isShared ? width.masked : 4 / bytes;
+  unsigned count = e.target().has(Feature::WideAtomics) && !isShared ? width.masked : 4 / bytes;
   while (width.layout.space().shape()[width.axis] % count)
     count /= 2;
   return count;

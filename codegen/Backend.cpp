@@ -2,7 +2,7 @@
 
 #include "codegen/Libdevice.h"
 #include "codegen/PtxVersion.h"
-#include "runtime/KernelInfo.h"
+#include "target/KernelInfo.h"
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
@@ -158,7 +158,7 @@ std::unique_ptr<TargetMachine> machineFor(const despina::Target &target, unsigne
 
 despina::Backend::Backend(const Target &target)
     : target(target), context(std::make_unique<LLVMContext>()),
-      machine(machineFor(target, kOldestPtxVersion)) {
+      machine(machineFor(target, target->leastPtx)) {
   context->setDiagnosticHandlerCallBack(onDiagnostic, &errors);
   llvmModule = std::make_unique<Module>("kernel", *context);
   llvmModule->setTargetTriple(machine->getTargetTriple());
@@ -194,7 +194,7 @@ Expected<std::string> despina::Backend::compile(Function &entry, std::string *op
   if (Error error = linkLibdevice(*llvmModule, target))
     return error;
   optimize(entry);
-  if (unsigned version = leastPtxVersion(entry, target.capability); version > kOldestPtxVersion)
+  if (unsigned version = leastPtxVersion(entry, target); version > target->leastPtx)
     machine = machineFor(target, version);
   if (optimized)
     raw_string_ostream(*optimized) << *llvmModule;

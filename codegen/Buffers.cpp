@@ -1,8 +1,8 @@
 // Rules for tiles that live in shared memory.
 
+#include "analysis/shared/SharedUses.h"
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"
-#include "passes/shared/SharedUses.h"
 
 using namespace despina;
 

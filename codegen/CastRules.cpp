@@ -101,7 +101,8 @@ static llvm::Value *emitExtSI(Emitter &e, arith::ExtSIOp op, unsigned reg) {
 static llvm::Value *emitRoundToTF32(Emitter &e, tile::RoundToTF32Op op, unsigned reg) {
   llvm::Value *source = e.element(op.getSource(), reg);
   // Hopper rounds ties to even in one instruction. Ties away from zero is all that the others have.
-  auto round = e.target().isHopper() ? Intrinsic::nvvm_f2tf32_rn : Intrinsic::nvvm_f2tf32_rna;
+  auto round =
+      e.target().has(Feature::EvenTF32) ? Intrinsic::nvvm_f2tf32_rn : Intrinsic::nvvm_f2tf32_rna;
   // That one leaves a NaN as it is, and tensor cores take one with only low bits for infinity. Any
   // arithmetic sets them all.
   if (round == Intrinsic::nvvm_f2tf32_rna)

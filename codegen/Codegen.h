@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/KernelInfo.h"
+#include "target/KernelInfo.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

@@ -5,8 +5,8 @@
 
 #pragma once
 
+#include "analysis/shared/Exchanges.h"
 #include "codegen/Emitter.h"
-#include "passes/shared/Exchanges.h"
 
 namespace despina {
 

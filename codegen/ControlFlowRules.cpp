@@ -1,5 +1,6 @@
 // Loops and branches. A tile that they carry is one phi for each live register.
 
+#include "analysis/Products.h"
 #include "codegen/Emitter.h"
 
 using namespace mlir;
@@ -36,7 +37,7 @@ static void forbidUnrolling(Emitter &e, llvm::Instruction *backEdge) {
 /// products. (`i + step != end` would save a counter, but ptxas unrolls it as if nothing wrapped.)
 static bool countsTripsDown(scf::ForOp op, llvm::Value *step) {
   auto *constant = dyn_cast<llvm::ConstantInt>(step);
-  return constant && !constant->isZero() && !tile::holds<tile::DotOp, tile::WarpgroupDotOp>(op);
+  return constant && !constant->isZero() && !multiplies(op);
 }
 
 static llvm::Value *subtractSaturating(Emitter &e, llvm::Value *stop, llvm::Value *step,
@@ -83,7 +84,7 @@ static void emitFor(Emitter &e, scf::ForOp op) {
   addInputs(phis, start, before);
   addInputs(phis, e.CreateAdd(phis[0], step), latch);
   llvm::Instruction *backEdge = e.CreateCondBr(continues, head, after);
-  if (auto factor = op->getAttrOfType<IntegerAttr>(attr::kUnroll); factor && factor.getInt() == 1)
+  if (attr::kUnroll.of(op) == 1)
     forbidUnrolling(e, backEdge);
 
   e.SetInsertPoint(head);

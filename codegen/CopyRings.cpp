@@ -1,11 +1,10 @@
 // Rings that `cp.async` fills. Each thread keeps the offsets of the next slot to fill and the next
 // to read, and each slot is one commit group.
 
+#include "analysis/shared/SharedUses.h"
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"
 #include "codegen/hopper/BulkRings.h"
-#include "passes/hopper/Producer.h"
-#include "passes/shared/SharedUses.h"
 
 using namespace mlir;
 using namespace despina;
@@ -43,7 +42,7 @@ static void emitCopyRingStep(Emitter &e, Operation *op) {
     e.ptxIf(nullptr, "cp.async.wait_group " + Twine(await.getPending()) + ";");
     if (llvm::any_of(await.getBuffers(), feedsWarpgroupDot))
       e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
-    if (!await.getRing().getDefiningOp()->hasAttr(kPrivateRing))
+    if (!isPerThread(await.getRing().getDefiningOp()))
       e.barrier();
     takeSlot(e, op, kReading);
   }

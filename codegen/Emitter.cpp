@@ -93,7 +93,7 @@ llvm::Value *Emitter::element(Value value, unsigned reg) {
   if (llvm::Value *known = definition.registers[reg])
     return known;
   Operation *op = value.getDefiningOp();
-  if (op && definition.shape->isLive[reg] && op->hasAttr(attr::kFused))
+  if (op && definition.shape->isLive[reg] && attr::kFused.isOn(op))
     if (const Rules::Entry *rule = Rules::find(op); rule && rule->perElement)
       return compute(op, *rule, value, reg);
   return llvm::Constant::getNullValue(elementType(value));
@@ -157,7 +157,7 @@ void Emitter::emit(Operation *op) {
     error(op) << "cannot generate code for '" << op->getName() << "'";
     return;
   }
-  if (rule->perElement && op->hasAttr(attr::kFused))
+  if (rule->perElement && attr::kFused.isOn(op))
     return;
   if (rule->whole) {
     llvm::SaveAndRestore running(current, op);

@@ -17,7 +17,7 @@
 #include "ir/Dialect.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "runtime/KernelInfo.h"
+#include "target/KernelInfo.h"
 
 #include "llvm/IR/IRBuilder.h"
 
@@ -121,8 +121,9 @@ public:
 
   //===-- The entry (Entry.cpp) ---------------------------------------------------------------===//
 
-  /// The most registers that a thread can start with, for the block's size and any limit.
-  unsigned registersAtLaunch() const;
+  /// For each warpgroup product, the registers from which it reads its lhs.
+  llvm::DenseMap<mlir::Operation *, Elements> heldOperands;
+  void awaitEarlierLaunch() { ptxIf(nullptr, "griddepcontrol.wait;"); }
   void limitRegisters(unsigned count) { registerLimit = count; }
 
   /// The value of a parameter that the host computes: an i64 for an integer or a reciprocal, a

@@ -1,9 +1,9 @@
 // The kernel's entry: its parameters, its attributes, and what the launcher is told of it.
 
+#include "analysis/Aliasing.h"
+#include "analysis/Targets.h"
 #include "codegen/Emitter.h"
 #include "codegen/LineInfo.h"
-#include "passes/analysis/Aliasing.h"
-#include "passes/analysis/Targets.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -32,20 +32,14 @@ static std::string entryNameFor(StringRef name) {
 
 static KernelInfo describe(ModuleOp module) {
   func::FuncOp kernel = tile::kernelOf(module);
-  auto number = [&](StringRef name, unsigned otherwise) {
-    auto value = module->getAttrOfType<IntegerAttr>(name);
-    return value ? unsigned(value.getInt()) : otherwise;
-  };
   KernelInfo info;
   info.sourceName = kernel.getName();
   info.entry = entryNameFor(info.sourceName);
-  info.sharedBytes = number(attr::kSharedBytes, 0);
-  info.clusterSize = number(attr::kClusterSize, 1);
-  info.programsPerBlock = number(attr::kProgramsPerBlock, 1);
-  if (auto mode = module->getAttrOfType<StringAttr>(attr::kGridMode))
-    info.gridMode = mode == "persistent" ? GridMode::Persistent : GridMode::Flat;
-  else if (KernelOptions::of(module).flatGrid)
-    info.gridMode = GridMode::Flat;
+  info.sharedBytes = attr::kSharedBytes.of(module).value_or(0);
+  info.clusterSize = attr::kClusterSize.of(module).value_or(1);
+  info.programsPerBlock = attr::kProgramsPerBlock.of(module).value_or(1);
+  info.gridMode = attr::kGridMode.of(module).value_or(
+      KernelOptions::of(module).flatGrid ? GridMode::Flat : GridMode::Direct);
 
   Aliasing aliasing(kernel);
   WriteTargets targets = WriteTargets::of(kernel);
@@ -71,12 +65,6 @@ static bool isSame(const DerivedParam &a, const DerivedParam &b) {
                     p.map.extents, p.map.strideBytes, p.map.box);
   };
   return a.kind != DerivedParam::Kind::Scratch && fields(a) == fields(b);
-}
-
-unsigned Emitter::registersAtLaunch() const {
-  constexpr unsigned kOfMultiprocessor = 65536, kOfThread = 255;
-  return std::min(kOfMultiprocessor / kernelInfo.threads,
-                  registerLimit ? registerLimit : kOfThread);
 }
 
 llvm::Value *Emitter::newParameter(llvm::Type *type) {
@@ -139,6 +127,8 @@ llvm::Function *Emitter::emitKernel() {
         return CreateAnd(whole, llvm::ConstantInt::getSigned(type, -divisor.getInt()));
       })));
   }
+  if (attr::kAwaitsEarlier.isOn(source))
+    awaitEarlierLaunch();
   emitBlock(kernel.front(), arguments);
   for (llvm::Instruction *mask : masks)
     mask->replaceAllUsesWith(mask->getOperand(0));
@@ -174,7 +164,7 @@ llvm::Function *Emitter::finishEntry() {
   if (registerLimit)
     entry->addFnAttr("nvvm.maxnreg", llvm::utostr(registerLimit));
   // ptxas then spends registers on loads in flight, instead of saving them for a second block.
-  if (source->hasAttr(attr::kLoneBlocks))
+  if (attr::kLoneBlocks.isOn(source))
     entry->addFnAttr("nvvm.minctasm", "1");
   if (kernelInfo.clusterSize > 1)
     entry->addFnAttr("nvvm.cluster_dim", llvm::utostr(kernelInfo.clusterSize) + ",1,1");

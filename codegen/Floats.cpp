@@ -37,7 +37,7 @@ static llvm::Value *e4m3ToHalfInSoftware(Emitter &e, llvm::Value *byte) {
 
 static Elements float8ToHalf(Emitter &e, ArrayRef<llvm::Value *> bytes, FloatType from) {
   bool isE5M2 = isa<Float8E5M2Type>(from);
-  if (e.target().hasFp8()) {
+  if (e.target().has(Feature::Fp8Casts)) {
     auto convert = isE5M2 ? Intrinsic::nvvm_e5m2x2_to_f16x2_rn : Intrinsic::nvvm_e4m3x2_to_f16x2_rn;
     return firstOf(e, e.CreateIntrinsic(convert, {e.CreateTrunc(e.pack(bytes)[0], e.getInt16Ty())}),
                    bytes.size());
@@ -100,7 +100,7 @@ static Elements narrowSingles(Emitter &e, ArrayRef<llvm::Value *> values, FloatT
   // The instructions take the element for the upper half first.
   llvm::Value *pair[] = {values.back(), values.front()};
   if (isFloat8(to)) {
-    if (towardZero || !e.target().hasFp8())
+    if (towardZero || !e.target().has(Feature::Fp8Casts))
       return mapEach(values, [&](llvm::Value *value) {
         return singleToFloat8InSoftware(e, value, to, towardZero);
       });

@@ -4,8 +4,8 @@
 // takes one predicated instruction. Where a mask or the tile's edge may end inside a group, a warp
 // in which that happens branches to an element at a time. Every other warp keeps the full width.
 
+#include "analysis/AccessWidth.h"
 #include "codegen/Sum.h"
-#include "passes/analysis/AccessWidth.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -162,7 +162,10 @@ std::string Transfer::instruction(llvm::Value *address, unsigned count) const {
                          : llvm::is_contained({Cache::WB, Cache::CG, Cache::CS, Cache::WT}, cache);
     if (hasCache)
       text += "." + stringifyCache(cache).str();
-    if (load && load.getReadOnly() && cache != Cache::CV && gainsByMoving(load))
+    // ptxas moves loads that it takes for invariant above a wait for the earlier launch.
+    if (load && load.getReadOnly() && cache != Cache::CV &&
+        !attr::kAwaitsEarlier.isOn(load->template getParentOfType<ModuleOp>()) &&
+        gainsByMoving(load))
       text += ".nc";
     // PTX takes one hint or the other.
     if (!hasCache && eviction != tile::Eviction::Normal)

@@ -27,10 +27,10 @@ llvm::Value *Emitter::sharedBase() {
 }
 
 llvm::Value *Emitter::sharedAddress(Operation *op) {
-  auto start = op->getAttrOfType<IntegerAttr>(attr::kSharedOffset);
+  auto start = attr::kSharedOffset.of(op);
   if (!start)
     error(op) << "no shared memory was allocated for '" << op->getName() << "'";
-  return offset(sharedBase(), start ? start.getInt() : 0);
+  return offset(sharedBase(), start.value_or(0));
 }
 
 /// Takes off the outermost constant step.

@@ -26,7 +26,7 @@ static void answerReflection(Module &module, const despina::Target &target) {
     getConstantStringInfo(text, question);
     unsigned answer = StringSwitch<unsigned>(question)
                           .Case("__CUDA_FTZ", 1) // As in Triton.
-                          .Case("__CUDA_ARCH", 10 * target.capability)
+                          .Case("__CUDA_ARCH", 10 * target->capability)
                           .Default(0);
     call->replaceAllUsesWith(ConstantInt::get(call->getType(), answer));
     call->eraseFromParent();

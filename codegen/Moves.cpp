@@ -1,6 +1,6 @@
-// Rules for the ops that only move elements. passes/shared/Moves.h plans them.
+// Rules for the ops that only move elements. analysis/shared/Moves.h plans them.
 
-#include "passes/shared/Moves.h"
+#include "analysis/shared/Moves.h"
 
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"

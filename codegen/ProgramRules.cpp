@@ -1,7 +1,7 @@
 // Ops about the launch: the grid, scratch memory, and what the kernel requires of its arguments.
 
+#include "analysis/HostExprs.h"
 #include "codegen/Grid.h"
-#include "passes/analysis/HostExprs.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 
@@ -79,6 +79,10 @@ void despina::addProgramRules(Rules &rules) {
     e.ptxIf(nullptr, "// despina.program $0, $1, $2;", e.flatten(op.getOperands()));
   });
   rules.add<tile::BarrierOp>([](Emitter &e, tile::BarrierOp) { e.barrier(); });
+  rules.add<tile::AwaitEarlierOp>([](Emitter &e, tile::AwaitEarlierOp) { e.awaitEarlierLaunch(); });
+  rules.add<tile::StartLaterOp>([](Emitter &e, tile::StartLaterOp) {
+    e.ptxIf(nullptr, "griddepcontrol.launch_dependents;");
+  });
   rules.add<tile::ScratchOp>(emitScratch);
   rules.add<tile::RequireOp>(emitRequire);
 }

@@ -14,7 +14,6 @@ namespace {
 struct Novelty {
   unsigned version;
   StringLiteral opcode, part;
-  unsigned onlyFor = 0; ///< The one target to which it came late, if the others had it before.
 };
 
 // clang-format off
@@ -23,8 +22,6 @@ constexpr Novelty kNovelties[] = {
     {81, "multimem.", ""}, {81, "fma.", ".oob"}, {81, "%aggr_smem_size", ""},
     {81, "cvt.", ".satfinite.f16"}, {81, "cvt.", ".satfinite.bf16"}, {81, "cvt.", ".satfinite.relu.f16"},
     {81, "cvt.", ".satfinite.relu.bf16"}, {81, "cvt.rna", ".satfinite"},
-    {81, "cvt.", ".e4m3x2", 89}, {81, "cvt.", ".e5m2x2", 89},
-    {81, "llvm.nvvm.", ".e4m3x2", 89}, {81, "llvm.nvvm.", ".e5m2x2", 89},
     {82, "", ".mmio"}, {82, "lop3.or", ""}, {82, "lop3.and", ""}, {82, "wgmma.mma_async.sp", ""},
     {82, "multimem.", ".acc::f32"},
     {83, "tensormap.", ""}, {83, "fence.proxy.tensormap", ""}, {83, "", ".b128"}, {83, "", ".param::"},
@@ -55,7 +52,7 @@ uint64_t despina::parameterBytes(const Function &entry) {
   return bytes;
 }
 
-unsigned despina::leastPtxVersion(const Function &entry, unsigned capability) {
+unsigned despina::leastPtxVersion(const Function &entry, Target target) {
   SmallPtrSet<const Value *, 32> callees;
   for (const Instruction &instruction : instructions(entry))
     if (const auto *call = dyn_cast<CallInst>(&instruction))
@@ -66,10 +63,14 @@ unsigned despina::leastPtxVersion(const Function &entry, unsigned capability) {
     SplitString(assembly ? assembly->getAsmString() : callee->getName(), words, " \t\r\n;,{}");
   }
 
-  unsigned least = parameterBytes(entry) > kParameterBytesBefore81 ? 81 : kOldestPtxVersion;
-  for (StringRef word : words)
-    for (const auto &[version, opcode, part, onlyFor] : kNovelties)
-      if (word.starts_with(opcode) && word.contains(part) && (!onlyFor || onlyFor == capability))
+  unsigned least =
+      std::max(target->leastPtx, parameterBytes(entry) > kParameterBytesBefore81 ? 81u : 0);
+  for (StringRef word : words) {
+    for (const auto &[version, opcode, part] : kNovelties)
+      if (word.starts_with(opcode) && word.contains(part))
         least = std::max(least, version);
+    if (word.contains(".e4m3x2") || word.contains(".e5m2x2"))
+      least = std::max(least, target->fp8CastsPtx);
+  }
   return least;
 }

@@ -3,17 +3,16 @@
 
 #pragma once
 
+#include "target/Target.h"
+
 #include "llvm/IR/Function.h"
 
 namespace despina {
 
-/// CUDA 12.0's, as LLVM numbers it. No older driver is supported.
-constexpr unsigned kOldestPtxVersion = 80;
-
 /// The bytes that a kernel's parameters take, with their padding.
 uint64_t parameterBytes(const llvm::Function &entry);
 
-/// For a kernel whose library calls have been inlined. Its target may need a later one.
-unsigned leastPtxVersion(const llvm::Function &entry, unsigned capability);
+/// For a kernel whose library calls have been inlined. 80 is PTX 8.0.
+unsigned leastPtxVersion(const llvm::Function &entry, Target target);
 
 } // namespace despina

@@ -13,7 +13,7 @@ using enum Operator;
 static Tensor markWrapping(Tensor value) {
   mlir::Operation *op = value.ir.getDefiningOp();
   if (op && !llvm::isa<arith::ConstantOp>(op))
-    op->setDiscardableAttr(attr::kWraps, mlir::UnitAttr::get(op->getContext()));
+    attr::kWraps.set(op);
   return value;
 }
 

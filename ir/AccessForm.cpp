@@ -124,7 +124,7 @@ AccessForm AccessForm::widest(const Layout &layout, const SharedLayout &shared, 
 }
 
 bool AccessForm::canStoreMatrices(const Layout &layout, Target target, uint32_t pieceBits) {
-  return target.isHopper() && !layout.lanes().ignoredBits() &&
+  return target.has(Feature::MatrixStores) && !layout.lanes().ignoredBits() &&
          !(layout.lanes().support() & pieceBits);
 }
 

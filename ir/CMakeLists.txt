@@ -9,4 +9,4 @@ despina_tablegen(ir/TileTypes.td ir/Types.cpp.inc -gen-typedef-defs -typedefs-di
 despina_tablegen(ir/TileOps.td ir/Ops.h.inc -gen-op-decls)
 despina_tablegen(ir/TileOps.td ir/Ops.cpp.inc -gen-op-defs)
 
-despina_library(ir LINK MLIRArithDialect MLIRFuncDialect MLIRMathDialect MLIRSCFDialect)
+despina_library(ir LINK despina_target MLIRArithDialect MLIRFuncDialect MLIRMathDialect MLIRSCFDialect)

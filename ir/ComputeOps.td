@@ -102,3 +102,11 @@ def Tile_InvariantDivOp : Tile_Op<"invariant_div", [Pure, AllTypesMatch<["divide
   let results = (outs Tile_ScalarOrTileOf<[I32]>:$result);
   let assemblyFormat = "$dividend `,` $divisor attr-dict `:` type($result)";
 }
+
+def Tile_RescaleOp : Tile_Op<"rescale", [Pure, SameOperandsAndResultType]> {
+  let summary = "`source * factor`, where the factor is nearly always one";
+  let description = [{ A thread whose factors are all one branches round the work. }];
+  let arguments = (ins RankedTensorOf<[F32]>:$source, RankedTensorOf<[F32]>:$factor);
+  let results = (outs RankedTensorOf<[F32]>:$result);
+  let assemblyFormat = "$source `,` $factor attr-dict `:` type($result)";
+}

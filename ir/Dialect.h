@@ -27,6 +27,16 @@ struct SharedMemory : mlir::SideEffects::Resource::Base<SharedMemory> {
   llvm::StringRef getName() final { return "shared memory"; }
 };
 
+/// Of ops whose every element is an element of an operand, unchanged.
+template <typename Op>
+struct MovesElements : mlir::OpTrait::TraitBase<Op, MovesElements> {};
+
+/// The one operand whose elements an op moves. Null for any other op.
+inline mlir::Value movedBy(mlir::Operation *op) {
+  return op && op->hasTrait<MovesElements>() && op->getNumOperands() == 1 ? op->getOperand(0)
+                                                                          : nullptr;
+}
+
 inline bool isTile(mlir::Type type) { return mlir::isa<mlir::RankedTensorType>(type); }
 inline bool isTile(mlir::Value value) { return isTile(value.getType()); }
 

@@ -1,37 +1,12 @@
 #include "ir/Options.h"
 
 #include "mlir/IR/Builders.h"
-#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace despina;
 
-std::optional<Target> Target::parse(StringRef name) {
-  for (unsigned capability : {80, 86, 89, 90})
-    if (Target{capability}.name() == name)
-      return Target{capability};
-  return std::nullopt;
-}
-
-std::optional<Target> Target::forDevice(unsigned major, unsigned minor) {
-  unsigned capability = major * 10 + minor;
-  if (capability == 90)
-    return Target{90};
-  for (unsigned known : {89, 86, 80})
-    if (capability >= known)
-      return Target{known};
-  return std::nullopt;
-}
-
-std::string Target::name() const {
-  return "sm_" + std::to_string(capability) + (isHopper() ? "a" : "");
-}
-
-unsigned Target::maxSharedBytes() const {
-  return (isHopper() ? 227 : capability == 80 ? 163 : 99) * 1024;
-}
-
-static constexpr StringLiteral kCrowdingNames[] = {"alone", "sparse", "ordinary", "crowded"};
+static constexpr Choice<Crowding, 4> kCrowding{"tile.crowding",
+                                               {"alone", "sparse", "ordinary", "crowded"}};
 
 Crowding despina::crowdingOf(uint64_t programs, unsigned numWarps, unsigned multiprocessors) {
   constexpr uint64_t kCrowd = 64;
@@ -43,12 +18,7 @@ Crowding despina::crowdingOf(uint64_t programs, unsigned numWarps, unsigned mult
   return each >= kCrowd ? Crowding::Crowded : Crowding::Ordinary;
 }
 
-std::optional<Crowding> despina::parseCrowding(StringRef name) {
-  for (auto [number, known] : llvm::enumerate(kCrowdingNames))
-    if (name == known)
-      return Crowding(number);
-  return std::nullopt;
-}
+std::optional<Crowding> despina::parseCrowding(StringRef name) { return kCrowding.parse(name); }
 
 static Operation *moduleAround(Operation *op) {
   return isa<ModuleOp>(op) ? op : op->getParentOfType<ModuleOp>();
@@ -56,9 +26,8 @@ static Operation *moduleAround(Operation *op) {
 
 bool despina::isAtMost(Crowding limit, Operation *op) {
   Operation *module = moduleAround(op);
-  auto asked = module->getAttrOfType<IntegerAttr>(attr::kCrowdingQuestions);
-  module->setAttr(attr::kCrowdingQuestions, Builder(module).getI32IntegerAttr(
-                                                (asked ? asked.getInt() : 0) | 1 << int(limit)));
+  attr::kCrowdingQuestions.set(module,
+                               attr::kCrowdingQuestions.of(module).value_or(0) | 1 << int(limit));
   return KernelOptions::of(module).crowding <= limit;
 }
 
@@ -89,8 +58,7 @@ KernelOptions KernelOptions::of(Operation *op) {
   KernelOptions options;
   if (auto name = module->getAttrOfType<StringAttr>("tile.target"))
     options.target = Target::parse(name).value_or(options.target);
-  if (auto name = module->getAttrOfType<StringAttr>("tile.crowding"))
-    options.crowding = parseCrowding(name).value_or(options.crowding);
+  options.crowding = kCrowding.of(module).value_or(options.crowding);
   for (auto [name, field] : kNumbers)
     if (auto number = module->getAttrOfType<IntegerAttr>(name))
       options.*field = number.getInt();
@@ -110,12 +78,29 @@ void KernelOptions::attachTo(ModuleOp module) const {
     differs ? module->setAttr(name, value) : (void)module->removeAttr(name);
   };
   state("tile.target", true, builder.getStringAttr(target.name()));
-  state("tile.crowding", crowding != defaults.crowding,
-        builder.getStringAttr(kCrowdingNames[int(crowding)]));
+  state(kCrowding.name, crowding != defaults.crowding,
+        builder.getStringAttr(kCrowding.spellings[int(crowding)]));
   for (auto [name, field] : kNumbers)
     state(name, this->*field != defaults.*field, builder.getI64IntegerAttr(this->*field));
   for (auto [name, field] : kFlags)
     state(name, this->*field != defaults.*field, builder.getBoolAttr(this->*field));
   state("tile.disabled", !disabled.empty(),
         builder.getStrArrayAttr(SmallVector<StringRef>(disabled.begin(), disabled.end())));
+}
+
+std::optional<bool> KernelOptions::accepts(NamedAttribute option) {
+  StringRef name = option.getName();
+  Attribute value = option.getValue();
+  auto text = dyn_cast<StringAttr>(value);
+  if (name == "tile.target")
+    return text && Target::parse(text);
+  if (name == kCrowding.name)
+    return text && kCrowding.parse(text);
+  if (name == "tile.disabled")
+    return isa<ArrayAttr>(value) && llvm::all_of(cast<ArrayAttr>(value), llvm::IsaPred<StringAttr>);
+  if (llvm::is_contained(llvm::make_first_range(kNumbers), name))
+    return isa<IntegerAttr>(value);
+  if (llvm::is_contained(llvm::make_first_range(kFlags), name))
+    return isa<BoolAttr>(value);
+  return std::nullopt;
 }

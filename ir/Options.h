@@ -1,7 +1,10 @@
-// What a kernel is compiled for, and the attributes through which the stages tell each other
-// things. All of it lives in the IR, so that any pass runs alone on a printed module.
+// What a kernel is compiled for. It lives in the IR, so that any pass runs alone on a printed
+// module.
 
 #pragma once
+
+#include "ir/Marks.h"
+#include "target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/StringRef.h"
@@ -11,25 +14,6 @@
 #include <vector>
 
 namespace despina {
-
-/// A GPU architecture.
-struct Target {
-  unsigned capability = 90; ///< 80, 86, 89 or 90.
-
-  /// From "sm_80", "sm_86", "sm_89" or "sm_90a".
-  static std::optional<Target> parse(llvm::StringRef name);
-  /// The target whose PTX runs best on a device, or none if the device is older than sm_80. Later
-  /// GPUs than sm_90 get sm_89, the newest PTX that they accept.
-  static std::optional<Target> forDevice(unsigned major, unsigned minor);
-
-  std::string name() const;
-  /// `wgmma`, TMA, `stmatrix` and clusters.
-  bool isHopper() const { return capability == 90; }
-  bool hasFp8() const { return capability >= 89; }
-  unsigned maxSharedBytes() const;
-
-  bool operator==(const Target &) const = default;
-};
 
 /// How a launch's programs fill the GPU. Code for any of these is right on any grid.
 enum class Crowding : uint8_t {
@@ -73,47 +57,10 @@ struct KernelOptions {
   /// The options of the module around an op. Those that it does not state have their defaults.
   static KernelOptions of(mlir::Operation *op);
   void attachTo(mlir::ModuleOp module) const;
+  /// Whether an attribute is a valid option. None if no option has its name.
+  static std::optional<bool> accepts(mlir::NamedAttribute option);
 
   bool operator==(const KernelOptions &) const = default;
 };
 
-namespace attr {
-
-// On the kernel's arguments.
-/// String: the parameter's name in the source.
-constexpr llvm::StringLiteral kName = "tile.name";
-/// Integer: a power of two that divides the value; for a pointer, its address.
-constexpr llvm::StringLiteral kDivisor = "tile.divisor";
-/// Integer: pointers whose arrays may overlap have the same group. One with none overlaps nothing.
-constexpr llvm::StringLiteral kAliasGroup = "tile.alias_group";
-/// Unit: the array is not one of those for which the module has `wideOffsets`.
-constexpr llvm::StringLiteral kSmallArray = "tile.small_array";
-
-// From the frontend.
-/// Unit, on unsigned `+`, `-` and `*`: never widened for large arrays.
-constexpr llvm::StringLiteral kWraps = "tile.wraps";
-/// Integer, on a loop: its own `num_stages`.
-constexpr llvm::StringLiteral kNumStages = "tile.num_stages";
-/// Integer, on a loop: its `loop_unroll_factor`.
-constexpr llvm::StringLiteral kUnroll = "tile.unroll";
-
-// From the passes.
-/// Unit: the op is computed piece by piece, as its users ask for its elements.
-constexpr llvm::StringLiteral kFused = "tile.fused";
-/// Integer: where an op's buffer, ring or scratch space starts in shared memory, in bytes.
-constexpr llvm::StringLiteral kSharedOffset = "tile.shared_offset";
-/// Integer, on the module: the shared memory that a block needs.
-constexpr llvm::StringLiteral kSharedBytes = "tile.shared_bytes";
-/// String, on the module: "flat" or "persistent", unless blocks and programs are the same.
-constexpr llvm::StringLiteral kGridMode = "tile.grid_mode";
-/// Integer, on the module: the programs that each block of a flat grid runs side by side.
-constexpr llvm::StringLiteral kProgramsPerBlock = "tile.programs_per_block";
-/// Unit, on the module: it is better for a block to have its multiprocessor to itself.
-constexpr llvm::StringLiteral kLoneBlocks = "tile.lone_blocks";
-/// Integer, on the module: a bit for each limit that `isAtMost` has been asked about.
-constexpr llvm::StringLiteral kCrowdingQuestions = "tile.crowding_questions";
-/// Integer, on the module: the number of blocks in a cluster.
-constexpr llvm::StringLiteral kClusterSize = "tile.cluster_size";
-
-} // namespace attr
 } // namespace despina

@@ -49,6 +49,16 @@ def Tile_BarrierOp : Tile_Op<"barrier"> {
   let assemblyFormat = "attr-dict";
 }
 
+def Tile_AwaitEarlierOp : Tile_Op<"await_earlier"> {
+  let summary = "Waits until the launch before this one has ended, and its writes can be seen";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_StartLaterOp : Tile_Op<"start_later"> {
+  let summary = "Lets the launch after this one start, if it is one that waits";
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_PrintOp : Tile_Op<"print"> {
   let summary = "Prints each element of each value after the program's id and `prefix`";
   let description = [{
@@ -79,7 +89,7 @@ def Tile_AssumeOp : Tile_Op<"assume"> {
   let assemblyFormat = "$condition attr-dict `:` type($condition)";
 }
 
-def Tile_HintOp : Tile_Op<"hint", [NoMemoryEffect, SameOperandsAndResultType]> {
+def Tile_HintOp : Tile_Op<"hint", [NoMemoryEffect, Tile_MovesElements, SameOperandsAndResultType]> {
   let summary = "Passes a value on, with the user's promise about it along each axis";
   let description = [{ `%y = tile.hint multiple_of [1, 16] %x : tensor<8x64xi32>` }];
   let arguments = (ins Tile_Hint:$kind, DenseI64ArrayAttr:$amounts, Tile_Value:$source);

@@ -1,6 +1,7 @@
 // Ops that make tiles and move their elements, without computing on them.
 
-class Tile_MoveOp<string mnemonic> : Tile_Op<mnemonic, [Pure, SameOperandsAndResultElementType]> {
+class Tile_MoveOp<string mnemonic>
+    : Tile_Op<mnemonic, [Pure, Tile_MovesElements, SameOperandsAndResultElementType]> {
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
   let hasVerifier = 1;
@@ -15,8 +16,8 @@ def Tile_RangeOp : Tile_Op<"range", [Pure]> {
   let assemblyFormat = "$start attr-dict `:` type($result)";
 }
 
-def Tile_SplatOp : Tile_Op<"splat", [Pure, TypesMatchWith<"the source is an element", "result",
-    "source", "::mlir::getElementTypeOrSelf($_self)">]> {
+def Tile_SplatOp : Tile_Op<"splat", [Pure, Tile_MovesElements, TypesMatchWith<
+    "the source is an element", "result", "source", "::mlir::getElementTypeOrSelf($_self)">]> {
   let summary = "A tile with one scalar everywhere";
   let description = [{ `%t = tile.splat %x : tensor<4x8xf32>` }];
   let arguments = (ins Tile_Scalar:$source);
@@ -25,8 +26,8 @@ def Tile_SplatOp : Tile_Op<"splat", [Pure, TypesMatchWith<"the source is an elem
   let hasFolder = 1;
 }
 
-def Tile_ExtractOp : Tile_Op<"extract", [Pure, TypesMatchWith<"the result is an element", "source",
-    "result", "::mlir::getElementTypeOrSelf($_self)">]> {
+def Tile_ExtractOp : Tile_Op<"extract", [Pure, Tile_MovesElements, TypesMatchWith<
+    "the result is an element", "source", "result", "::mlir::getElementTypeOrSelf($_self)">]> {
   let summary = "The scalar in a tile of one element";
   let description = [{ `%x = tile.extract %t : tensor<1x1xf32>` }];
   let arguments = (ins Tile_Tile:$source);

@@ -37,10 +37,12 @@ def Tile_RingOp : Tile_Op<"ring", [MemoryEffects<[MemAlloc<SharedMemory>]>]> {
     The producer does `acquire`, copies and `commit`; the consumer does `await`, reads and
     `release`. Slots go round in order, and the ring keeps count, so no index appears in the IR.
 
-    A `bulk` ring is filled by `tile.copy_view`, and each slot has a full and an empty mbarrier.
-    Any other is filled by `tile.copy_async`, from the same threads that consume it.
+    A `bulk` ring is filled by the producer, and each slot has a full and an empty mbarrier.
+    Any other is filled by `tile.copy_async`, from the same threads that consume it. It needs no
+    barriers if it is `per_thread`: each thread reads only what it copied.
   }];
-  let arguments = (ins UnitAttr:$bulk);
+  let arguments = (ins UnitAttr:$bulk, UnitAttr:$per_thread);
+  let hasVerifier = 1;
   let results = (outs Tile_RingType:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
@@ -111,9 +113,12 @@ def Tile_ViewOp : Tile_Op<"view", [Pure, AttrSizedOperandSegments]> {
 def Tile_CopyViewOp : Tile_Op<"copy_view", [TypesMatchWith<"the buffer is the view's", "view",
     "buffer", "::mlir::cast<ViewType>($_self).getBuffer()">]> {
   let summary = "Starts a copy of the window at `origin` into a buffer of the acquired slot";
-  let description = [{ Elements outside the view's extents arrive as zero. }];
+  let description = [{
+    Elements outside the view's extents arrive as zero. With `multicast`, both blocks of the cluster
+    run it with the same origin, and each fetches a share for both.
+  }];
   let arguments = (ins Tile_ViewType:$view, Variadic<I32>:$origin, Tile_BufferType:$buffer,
-                       Tile_RingType:$ring);
+                       Tile_RingType:$ring, UnitAttr:$multicast);
   let assemblyFormat = [{
     $view `[` $origin `]` `to` $buffer `of` $ring attr-dict
     `:` qualified(type($view)) `,` qualified(type($ring))
@@ -124,10 +129,11 @@ def Tile_StoreViewOp : Tile_Op<"store_view"> {
   let summary = "Stores a tile to the window at `origin`, but nothing outside the view's extents";
   let description = [{
     The tile passes through `staging`, a piece at a time, and the copies may finish as late as the
-    end of the kernel.
+    end of the kernel. If it `overwrites` what an earlier trip may have written, every warp's
+    earlier copies complete first.
   }];
   let arguments = (ins Tile_ViewType:$view, Variadic<I32>:$origin, Tile_Tile:$value,
-                       Tile_RingType:$staging);
+                       Tile_RingType:$staging, UnitAttr:$overwrites);
   let assemblyFormat = [{
     $view `[` $origin `]` `,` $value `through` $staging attr-dict
     `:` qualified(type($view)) `,` type($value) `,` qualified(type($staging))
@@ -141,9 +147,13 @@ def Tile_WarpgroupDotOp : Tile_Op<"warpgroup_dot", [AllTypesMatch<["acc", "resul
   let description = [{
     Until a `tile.dot_wait` covers it, the result may only be the accumulator of another such
     product, and the operands must stay as they are. Float32 operands count as tf32.
+
+    Two warpgroups alternate at what lies from a product that `begins_turn` through one that
+    `ends_turn`.
   }];
   let arguments = (ins Tile_TileOrBuffer:$lhs, Tile_BufferType:$rhs, Tile_Tile:$acc,
-                       UnitAttr:$unsigned_lhs, UnitAttr:$unsigned_rhs);
+                       UnitAttr:$unsigned_lhs, UnitAttr:$unsigned_rhs,
+                       UnitAttr:$begins_turn, UnitAttr:$ends_turn);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $acc attr-dict `:` type($lhs) `,` qualified(type($rhs)) `->` type($result)
@@ -166,10 +176,17 @@ def Tile_DotWaitOp : Tile_Op<"dot_wait"> {
 }
 
 def Tile_SpecializeOp : Tile_Op<"specialize", [SingleBlockImplicitTerminator<"YieldOp">]> {
-  let summary = "Runs `producer` on one thread of an added warp, and `consumer` on the others";
+  let summary = "Runs `producer` on added warps, and `consumer` on the others";
   let description = [{
-    The producer has no tiles. The two meet only through rings. Nothing follows this op.
+    The producer is one thread, or a warpgroup if it has tiles. The two meet only through rings.
+    Nothing follows this op.
+
+    Every thread starts with `launch_registers`, and then trades for its side's share. Without
+    them, none is traded.
   }];
+  let arguments = (ins OptionalAttr<I32Attr>:$launch_registers,
+                       OptionalAttr<I32Attr>:$producer_registers,
+                       OptionalAttr<I32Attr>:$consumer_registers);
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "attr-dict-with-keyword `producer` $producer `consumer` $consumer";
 }

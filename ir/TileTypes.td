@@ -20,9 +20,13 @@ def Tile_Dialect : Dialect {
     "::mlir::scf::SCFDialect"
   ];
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 }
+
+def Tile_MovesElements : NativeOpTrait<"MovesElements"> { let cppNamespace = "::despina::tile"; }
 
 class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
 

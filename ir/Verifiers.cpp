@@ -174,3 +174,30 @@ LogicalResult ScanOp::verifyRegions() {
     return emitOpError("must keep its sources' types");
   return verifyAlong(*this, getAxis(), getOperand(0), getResult(0));
 }
+
+LogicalResult RingOp::verify() {
+  if (getBulk() && getPerThread())
+    return emitOpError("cannot be both bulk and per thread");
+  for (Operation *user : getResult().getUsers()) {
+    if (!isa<AcquireOp, CommitOp, AwaitOp, ReleaseOp, CopyViewOp, StoreViewOp>(user))
+      return user->emitOpError("cannot pass a ring on");
+    if (isa<CopyViewOp>(user) && !getBulk())
+      return user->emitOpError("needs a bulk ring");
+    if (isa<StoreViewOp>(user) &&
+        (getBulk() || !llvm::all_of(getResult().getUsers(), llvm::IsaPred<StoreViewOp>)))
+      return user->emitOpError("needs a ring that only stages stores");
+    if (auto await = dyn_cast<AwaitOp>(user);
+        await && await.getPending() >= (getBulk() ? 1 : getType().getStages()))
+      return user->emitOpError("cannot leave so many slots pending");
+    // Whoever takes a slot to fill hands it on, in the same block and before taking another.
+    if (!isa<AcquireOp>(user))
+      continue;
+    Operation *next = user;
+    do
+      next = next->getNextNode();
+    while (next && !(isa<AcquireOp, CommitOp>(next) && next->getOperand(0) == getResult()));
+    if (!isa_and_nonnull<CommitOp>(next))
+      return user->emitOpError("takes a slot that is not committed");
+  }
+  return success();
+}

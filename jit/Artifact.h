@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/KernelInfo.h"
+#include "target/KernelInfo.h"
 
 #include "llvm/ADT/StringRef.h"
 

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "runtime/KernelInfo.h"
+#include "target/KernelInfo.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"

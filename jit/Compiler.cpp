@@ -3,6 +3,7 @@
 #include "codegen/Codegen.h"
 #include "frontend/Frontend.h"
 #include "ir/Dialect.h"
+#include "ir/Remarks.h"
 #include "jit/CrashGuard.h"
 #include "passes/Pipeline.h"
 
@@ -96,8 +97,9 @@ Error Compilation::diagnosed(Stages *stages, function_ref<LogicalResult()> work)
     collectFrames(diagnostic.getLocation(), source, frames);
     std::string message = diagnostic.str();
     if (!isError) {
-      stages->remarks.push_back(frames.empty() ? Remark{"", 0, message}
-                                               : Remark{frames[0].file, frames[0].line, message});
+      stages->remarks.push_back(
+          frames.empty() ? Remark{"", 0, message, kindOf(diagnostic)}
+                         : Remark{frames[0].file, frames[0].line, message, kindOf(diagnostic)});
       return;
     }
     std::string text = frames.empty() ? message : frames[0].render("error: " + message);
@@ -143,27 +145,14 @@ Error Compilation::resume(const TileProgram &earlier) {
   });
 }
 
-/// The passes that keep tiles in shared memory each judge their own needs, and the sum may not
-/// fit. Without them, operands go from global memory straight to registers: slower, but it runs.
-static KernelOptions sparingSharedMemory(KernelOptions options) {
-  llvm::append_values(options.disabled, "copy-engine", "hoist", "keep-rows", "pack-programs",
-                      "park-operands", "pipeline-loads", "warpgroups");
-  return options;
-}
-
 Expected<Artifact> Compilation::lower(Stages *stages) {
   Artifact artifact;
-  KernelOptions options = translated.options;
-  bool overflowed = false;
   auto work = [&]() -> LogicalResult {
     PassManager passes(context.get(), ModuleOp::getOperationName(), PassManager::Nesting::Implicit);
     passes.enableVerifier(verify);
-    buildPipeline(passes, options);
-    if (failed(passes.run(*module)) || isCancelled) {
-      auto bytes = (*module)->getAttrOfType<IntegerAttr>(attr::kSharedBytes);
-      overflowed = bytes && bytes.getInt() > options.target.maxSharedBytes();
+    buildPipeline(passes, translated.options);
+    if (failed(passes.run(*module)) || isCancelled)
       return failure();
-    }
     if (stages) {
       stages->scheduled = print(*module, /*withLocations=*/false);
       stages->outline = Outline::of(*module);
@@ -173,23 +162,11 @@ Expected<Artifact> Compilation::lower(Stages *stages) {
       return failure();
     if (stages)
       stages->llvm = std::move(code->llvm);
-    auto asked = (*module)->getAttrOfType<IntegerAttr>(attr::kCrowdingQuestions);
-    artifact = {std::move(code->ptx), std::move(code->info), asked ? unsigned(asked.getInt()) : 0};
+    auto asked = attr::kCrowdingQuestions.of((*module));
+    artifact = {std::move(code->ptx), std::move(code->info), unsigned(asked.value_or(0))};
     return success();
   };
-  auto attempt = [&]() -> Error {
-    Error error = diagnosed(stages, work);
-    if (!overflowed)
-      return error;
-    llvm::consumeError(std::move(error));
-    options = sparingSharedMemory(options);
-    module = parseSourceString<ModuleOp>(translated.text, context.get());
-    options.attachTo(*module);
-    if (stages)
-      stages->remarks = {{"", 0, "operands bypass shared memory, where they do not all fit"}};
-    return diagnosed(stages, work);
-  };
-  if (Error error = guarded(attempt))
+  if (Error error = guarded([&] { return diagnosed(stages, work); }))
     return error;
   return artifact;
 }

@@ -55,6 +55,7 @@ struct Remark {
   std::string file;
   unsigned line = 0;
   std::string text;
+  llvm::StringRef kind; ///< One of `kRemarkKinds`.
 };
 
 /// A compilation's intermediate results, which a launch has no use for.

@@ -42,15 +42,14 @@ Expected<Destination> destinationOf(const Call &call, const Settings &settings) 
   if (!gpu)
     return gpu.takeError();
   const DeviceProperties &device = gpu->properties();
-  std::optional<Target> target =
-      Target::forDevice(device.computeCapability / 10, device.computeCapability % 10);
+  std::optional<Target> target = Target::forDevice(device.computeCapability);
   if (!target)
     return make_error<DriverError>(
         CUDA_ERROR_NOT_SUPPORTED,
         formatv("GPU {0} ({1}) is sm_{2}, and Despina needs sm_80 or later\nnote: host arrays run "
                 "on the simulator",
                 call.gpu, device.name, device.computeCapability));
-  if (settings.target && settings.target->capability <= target->capability &&
+  if (settings.target && settings.target->runsOn(device.computeCapability) &&
       settings.target->maxSharedBytes() <= device.sharedBytesPerBlock)
     target = settings.target;
   return Destination{*gpu, *target};
@@ -84,9 +83,9 @@ Device &simulatorFor(Target target) {
   static std::mutex mutex;
   static auto &simulators = *new std::map<unsigned, std::unique_ptr<Device>>;
   std::scoped_lock lock(mutex);
-  std::unique_ptr<Device> &simulator = simulators[target.capability];
+  std::unique_ptr<Device> &simulator = simulators[target->capability];
   if (!simulator)
-    simulator = createSimulator(target.capability);
+    simulator = createSimulator(target->capability);
   return *simulator;
 }
 

@@ -3,10 +3,10 @@
 
 #pragma once
 
+#include "analysis/Targets.h"
 #include "jit/Background.h"
 #include "jit/CompiledKernel.h"
 #include "jit/Specialize.h"
-#include "passes/analysis/Targets.h"
 
 #include "llvm/ADT/StringMap.h"
 

@@ -48,7 +48,7 @@ Expected<Settings> Settings::read() {
   if (StringRef name = variable("DESPINA_ARCH"); !name.empty()) {
     settings.target = Target::parse(name);
     if (!settings.target)
-      return reject("DESPINA_ARCH", name, "sm_80, sm_86, sm_89 or sm_90a");
+      return reject("DESPINA_ARCH", name, Target::choices());
   }
 
   if (StringRef name = variable("DESPINA_CROWDING"); !name.empty()) {

@@ -1,5 +1,7 @@
 #include "passes/Passes.h"
 
+#include "passes/Pipeline.h"
+
 namespace despina {
 
 // On tiles without layouts.
@@ -35,7 +37,12 @@ namespace despina {
 #define GEN_PASS_DEF_MERGEREDUCTIONS
 #define GEN_PASS_DEF_PREFETCH
 #define GEN_PASS_DEF_FUSE
-#define GEN_PASS_DEF_REPORTACCESSES
+#define GEN_PASS_DEF_SHARERECIPROCALS
+#define GEN_PASS_DEF_SHAREREGISTERS
+#define GEN_PASS_DEF_REPORT
+#define GEN_PASS_DEF_FIT
+#define GEN_PASS_DEF_AWAITFIRST
+#define GEN_PASS_DEF_FUSEEXPONENTS
 
 // Shared memory.
 #define GEN_PASS_DEF_PIPELINELOADS
@@ -56,6 +63,16 @@ namespace despina {
     }                                                                                              \
   };                                                                                               \
   }
+
+namespace {
+struct Fit : impl::FitBase<Fit> {
+  void runOnOperation() override {
+    auto run = [&](mlir::OpPassManager &passes) { return runPipeline(passes, getOperation()); };
+    if (mlir::failed(runFit(getOperation(), run)))
+      signalPassFailure();
+  }
+};
+} // namespace
 
 // On tiles without layouts.
 DESPINA_PASS(Simplify)
@@ -90,7 +107,11 @@ DESPINA_PASS(PackPrograms)
 DESPINA_PASS(MergeReductions)
 DESPINA_PASS(Prefetch)
 DESPINA_PASS(Fuse)
-DESPINA_PASS(ReportAccesses)
+DESPINA_PASS(ShareReciprocals)
+DESPINA_PASS(ShareRegisters)
+DESPINA_PASS(Report)
+DESPINA_PASS(AwaitFirst)
+DESPINA_PASS(FuseExponents)
 
 // Shared memory.
 DESPINA_PASS(PipelineLoads)

@@ -36,7 +36,7 @@ def WidenOffsets : TilePass<"widen-offsets"> {
         at = pid * 1024 + arange(0, 1024)       at = i64(pid) * 1024 + i64(arange(0, 1024))
         store(out + at, at, at < n)       =>    store(out + at, i32(at), at < n)
 
-    passes/analysis/Indices.h says which integers are indices. Whatever looks at the high bits of
+    analysis/Indices.h says which integers are indices. Whatever looks at the high bits of
     one sees them all; any other user sees the low 32. Where an integer may be either an index or a
     hash, the kernel faults if that makes a difference.
   }];
@@ -99,7 +99,7 @@ def BoundDivisions : TilePass<"bound-divisions"> {
 
     A remainder of negative values breaks a run of consecutive addresses, so this is what lets such
     an access be wide. Ranges prove it where they can. Otherwise, for tiles, the host checks
-    interval bounds at each launch (passes/analysis/LaunchBounds.h). Loaded values and differences of
+    interval bounds at each launch (analysis/LaunchBounds.h). Loaded values and differences of
     varying values have no bounds, and stay signed.
   }];
 }
@@ -170,7 +170,7 @@ def AnalyzeAccesses : TilePass<"analyze-accesses"> {
         tile.load %p if %live    =>    tile.load %p if %live {axis = 1, span = 64, run = 8,
                                                               mask_run = 8, read_only}
 
-    passes/analysis/Regularity.h describes the analysis. `mask_run` divides the extent even when there is no
+    analysis/Regularity.h describes the analysis. `mask_run` divides the extent even when there is no
     mask, so a group is never part padding. Where no axis is contiguous, `axis` is a guess at the
     one with the smallest stride.
   }];
@@ -389,9 +389,24 @@ def Fuse : TilePass<"fuse"> {
   }];
 }
 
-def ReportAccesses : TilePass<"report-accesses"> {
-  let summary = "Remarks on the width of each load and store, and on what limits it";
-  let description = [{ It changes nothing. }];
+def ShareReciprocals : TilePass<"share-reciprocals"> {
+  let summary = "Marks the divisions in which several of a thread's elements have one divisor";
+}
+
+def ShareRegisters : TilePass<"share-registers"> {
+  let summary = "Divides a block's registers between its producer and its consumers";
+}
+
+def Report : TilePass<"report"> {
+  let summary = "Remarks on the width of each access, and on the time that each loop should take";
+}
+
+def Fit : TilePass<"fit"> {
+  let summary = "Runs the passes that plan a kernel, under the options that suit the machine";
+  let description = [{
+    If the plan needs more shared memory than a block has, one thing after another is given up, the
+    cheapest first and `wgmma` last. Whatever turns out not to have helped is taken back.
+  }];
 }
 
 //===-- Shared memory -------------------------------------------------------------------------===//
@@ -463,5 +478,25 @@ def PlaceBarriers : TilePass<"place-barriers"> {
         }                                       %y = tile.fetch %b ...
 
     It runs after `allocate-shared`. Rings that the copy engine works on order themselves.
+  }];
+}
+
+def AwaitFirst : TilePass<"await-first"> {
+  let summary = "Makes a wait for the earlier launch the first thing that a kernel does";
+  let description = [{
+    No load may pass such a wait, so it keeps them all from running ahead. If no tile is loaded
+    before it, it becomes a mark on the module instead, and the loads are free.
+  }];
+}
+
+def FuseExponents : TilePass<"fuse-exponents"> {
+  let summary = "Leaves a product unrounded on its way into an exponential, where none can tell";
+  let description = [{
+        exp2(x * s - m)    =>    exp2(fma(x, s, -m))
+
+    `contract` cannot, when `m` is a maximum of the same product. While `|m|` is at most 64, leaving
+    out the rounding changes the exponential by a few parts in a million: less than a cast to 16
+    bits does, or the order of a long sum. So those must be its only uses, and a row with a larger
+    `m` is rounded after all, by a `tile.rescale`.
   }];
 }

@@ -17,6 +17,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "deepen-pipelines",
       "divide-by-invariants",
       "fuse",
+      "fuse-exponents",
       "hoist",
       "keep-rows",
       "merge-reductions",
@@ -42,14 +43,35 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
   return kNames;
 }
 
-void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options) {
-  auto always = [&](std::unique_ptr<Pass> pass) { passes.addPass(std::move(pass)); };
-  auto optional = [&](std::unique_ptr<Pass> pass) {
-    if (options.isEnabled(pass->getArgument()))
-      passes.addPass(std::move(pass));
-  };
+namespace {
 
-  // What the program computes.
+struct Stage {
+  void always(std::unique_ptr<Pass> pass) const { passes.addPass(std::move(pass)); }
+  void optional(std::unique_ptr<Pass> pass) const {
+    if (options.isEnabled(pass->getArgument()))
+      always(std::move(pass));
+  }
+  void addMeaning() const;
+  void addPlan() const;
+
+  OpPassManager &passes;
+  const KernelOptions &options;
+};
+
+} // namespace
+
+void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options) {
+  Stage{passes, options}.addMeaning();
+  passes.addPass(createFit());
+  passes.addPass(createReport());
+}
+
+void despina::buildPlan(OpPassManager &passes, const KernelOptions &options) {
+  Stage{passes, options}.addPlan();
+}
+
+void Stage::addMeaning() const {
+  always(createAwaitFirst());
   if (options.wideOffsets) {
     always(createCSEPass());
     always(createWidenOffsets());
@@ -63,6 +85,10 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createSimplify());
   always(createContract());
   optional(createRelaxAtomics());
+}
+
+void Stage::addPlan() const {
+  // In which pieces it is computed.
   optional(createAddWarps());
   optional(createTileLarge());
   optional(createShrinkLoads());
@@ -78,6 +104,8 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   always(createChooseLayouts());
   always(createDeadCode());
   always(createCSEPass());
+  always(createShareReciprocals());
+  optional(createFuseExponents());
   optional(createCopyEngine());
   optional(createPersist());
   optional(createPackPrograms());
@@ -94,10 +122,10 @@ void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options)
   optional(createOverlapDots());
   optional(createPrefetch());
   optional(createFuse());
-  always(createReportAccesses());
 
   // Shared memory.
   always(createAllocateShared());
   always(createPlaceBarriers());
   optional(createTakeTurns());
+  always(createShareRegisters());
 }

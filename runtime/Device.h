@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "runtime/KernelInfo.h"
 #include "runtime/StridedView.h"
+#include "target/KernelInfo.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLFunctionalExtras.h"

@@ -43,7 +43,7 @@ cl::opt<Stage> stage("emit", cl::desc("The stage to print"), ours,
                                 clEnumValN(Stage::Llvm, "llvm", "optimized LLVM IR"),
                                 clEnumValN(Stage::Ptx, "ptx", "PTX"),
                                 clEnumValN(Stage::Plan, "plan", "the kernels of a graph")));
-cl::opt<std::string> arch("arch", cl::desc("sm_80, sm_86, sm_89 or sm_90a"), ours);
+cl::opt<std::string> arch("arch", cl::desc("The target, such as sm_80 or sm_90a"), ours);
 cl::opt<unsigned> numWarps("num-warps", ours);
 cl::opt<unsigned> numStages("num-stages", ours);
 cl::list<std::string> disabled("disable", cl::desc("Passes to leave out"), cl::CommaSeparated,
@@ -182,7 +182,8 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv, "Runs any part of the Despina compiler\n");
 
   if (!crowding.empty() && !parseCrowding(crowding)) {
-    llvm::errs() << "error: unknown crowding '" << crowding << "'; see --help\n";
+    llvm::errs() << "error: unknown crowding '" << crowding << "'; the targets are "
+                 << Target::choices() << "\n";
     return 1;
   }
   if (!arch.empty() && !Target::parse(arch)) {

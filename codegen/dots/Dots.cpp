@@ -1,7 +1,7 @@
 // `tile.dot`, as `mma.sync` instructions or as multiply-adds.
 
+#include "analysis/Products.h"
 #include "codegen/dots/Operands.h"
-#include "passes/dots/DotPlan.h"
 
 using namespace mlir;
 using namespace despina;

@@ -1,13 +1,12 @@
 // `tile.warpgroup_dot` and `tile.dot_wait`, as `wgmma` instructions.
 
+#include "analysis/Resources.h"
 #include "codegen/dots/Operands.h"
 #include "codegen/hopper/Turns.h"
 #include "ir/DotLayouts.h"
 #include "ir/SharedLayout.h"
 
 #include "mlir/IR/Matchers.h"
-
-#include "llvm/IR/InlineAsm.h"
 
 using namespace mlir;
 using namespace despina;
@@ -19,7 +18,9 @@ constexpr unsigned kGroupRows = 64;
 
 /// ptxas refuses an instruction that needs more registers than a thread starts with, however many
 /// `setmaxnreg` brings later. The widest takes 128 and a few more.
-unsigned mostColumns(Emitter &e) { return e.registersAtLaunch() >= 160 ? 256 : 128; }
+unsigned mostColumnsOf(WarpgroupDotOp dot) {
+  return Budget::of(dot).launchRegisters >= 160 ? 256 : 128;
+}
 
 /// An operand that the instruction reads from shared memory, through a descriptor.
 class SharedOperand {
@@ -134,6 +135,7 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
         for (unsigned word = 0; word < 4; ++word)
           lhsWords.push_back(heldLhs->word(toLhs(block | rowRegisters(word & 1)), step, word / 2));
     lhsWords = tie(e, "", lhsWords);
+    e.heldOperands[dot] = lhsWords;
   }
   bool fromZero =
       matchPattern(dot.getAcc(), m_Zero()) || matchPattern(dot.getAcc(), m_AnyZeroFloat());
@@ -146,7 +148,7 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
     for (auto [reg, sum] : llvm::zip(e.liveRegisters(dot), held))
       sums[reg] = sum;
   }
-  if (dot->hasAttr(attr::kBeginsTurn))
+  if (dot.getBeginsTurn())
     awaitTurn(e);
   e.ptxIf(nullptr, "wgmma.fence.sync.aligned;");
 
@@ -161,6 +163,7 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
   if (bytes == 2)
     modifiers += rhs.isTransposed() ? ", 1" : ", 0";
 
+  unsigned mostColumns = mostColumnsOf(dot);
   ArrayRef<llvm::Value *> nextWords = lhsWords;
   for (unsigned step = 0; step < steps; ++step)
     for (uint32_t block : blocks) {
@@ -170,8 +173,8 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
       else
         lhs.push_back(sharedLhs->descriptor(space.coordinate(block, 0), step * stepK));
 
-      for (unsigned first = 0; first < groupColumns; first += mostColumns(e)) {
-        unsigned columns = std::min(mostColumns(e), groupColumns - first), count = columns / 2;
+      for (unsigned first = 0; first < groupColumns; first += mostColumns) {
+        unsigned columns = std::min(mostColumns, groupColumns - first), count = columns / 2;
         SmallVector<unsigned> regs;
         Elements initial, operands = lhs;
         for (unsigned i = 0; i < count; ++i) {
@@ -193,32 +196,10 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
       }
     }
   e.ptxIf(nullptr, "wgmma.commit_group.sync.aligned;");
-  if (dot->hasAttr(attr::kEndsTurn))
+  if (dot.getEndsTurn())
     passTurn(e);
   for (unsigned reg : e.liveRegisters(dot))
     e.define(dot, reg, sums[reg]);
-}
-
-/// The lhs registers of the instructions that are still adding to some sums.
-Elements heldOperands(ArrayRef<llvm::Value *> sums) {
-  llvm::SetVector<llvm::CallInst *> products;
-  auto reach = [&](llvm::Value *sum) {
-    auto *part = dyn_cast<llvm::ExtractValueInst>(sum);
-    auto *call = part ? dyn_cast<llvm::CallInst>(part->getAggregateOperand()) : nullptr;
-    auto *text = call ? dyn_cast<llvm::InlineAsm>(call->getCalledOperand()) : nullptr;
-    if (text && text->getAsmString().starts_with("wgmma.mma_async"))
-      products.insert(call);
-  };
-  llvm::for_each(sums, reach);
-  Elements held;
-  for (unsigned next = 0; next < products.size(); ++next) {
-    // The operands are four words or a descriptor, then a descriptor, then any earlier sums.
-    Elements operands(products[next]->args());
-    if (!operands.front()->getType()->isIntegerTy(64))
-      held.append(operands.begin(), operands.begin() + 4);
-    reach(operands.back());
-  }
-  return held;
 }
 
 void emitDotWait(Emitter &e, DotWaitOp wait) {
@@ -226,7 +207,11 @@ void emitDotWait(Emitter &e, DotWaitOp wait) {
   Elements sums = e.flatten(wait.getValues());
   e.defineFlattened(wait.getResults(), tie(e, text, ArrayRef(sums)));
   // A product reads its lhs until now, so LLVM must not give those registers to the next trip's.
-  if (Elements held = heldOperands(sums); !held.empty())
+  Elements held;
+  for (Value sum : wait.getValues())
+    for (WarpgroupDotOp dot; (dot = sum.getDefiningOp<WarpgroupDotOp>()); sum = dot.getAcc())
+      llvm::append_range(held, e.heldOperands.lookup(dot));
+  if (!held.empty())
     e.ptxIf(nullptr, "", held);
 }
 

@@ -1,7 +1,7 @@
 #include "codegen/hopper/BulkRings.h"
 
+#include "analysis/shared/SharedUses.h"
 #include "ir/SharedLayout.h"
-#include "passes/shared/SharedUses.h"
 
 using namespace mlir;
 using namespace despina;

@@ -1,9 +1,9 @@
 // `tile.specialize`: a warpgroup is added, whose registers go to the consumers and of which one
 // thread runs the producer.
 
+#include "analysis/Resources.h"
 #include "codegen/hopper/BulkRings.h"
 #include "codegen/hopper/Turns.h"
-#include "passes/hopper/RingSizes.h"
 
 using namespace mlir;
 using namespace despina;
@@ -11,33 +11,13 @@ using namespace despina::tile;
 
 namespace {
 
-constexpr unsigned kGroupThreads = 4 * kWarpSize;
-
-/// For each thread. All start with `atLaunch`, and then trade in steps of eight.
-struct RegisterShares {
-  RegisterShares(unsigned consumerGroups, unsigned blocks) {
-    // A multiprocessor has 512 registers for each of a warpgroup's threads.
-    unsigned groups = consumerGroups + 1;
-    atLaunch = llvm::alignDown(512 / (groups * blocks), 8);
-    producer = consumerGroups == 2 ? 40 : 32;
-    consumer = llvm::alignDown((atLaunch * groups - producer) / consumerGroups, 8);
-  }
-  bool needsTrading() const { return atLaunch < 256; }
-
-  unsigned atLaunch, producer, consumer;
-};
-
 void emitSpecialize(Emitter &e, SpecializeOp op) {
-  unsigned groups = e.tileThreads() / kGroupThreads;
-  bool inPairs =
-      groups == 1 && e.info().sharedBytes <= kHalfSharedBytes && !isAtMost(Crowding::Alone, op);
-  RegisterShares shares(groups, inPairs ? 2 : 1);
-  e.info().threads += kGroupThreads;
-  if (shares.needsTrading())
-    e.limitRegisters(shares.atLaunch);
-  auto trade = [&](StringRef direction, unsigned count) {
-    if (shares.needsTrading())
-      e.ptxIf(nullptr, "setmaxnreg." + direction + ".sync.aligned.u32 " + Twine(count) + ";");
+  e.info().threads += kGroupWarps * kWarpSize;
+  if (op.getLaunchRegisters())
+    e.limitRegisters(*op.getLaunchRegisters());
+  auto trade = [&](StringRef direction, std::optional<unsigned> count) {
+    if (count)
+      e.ptxIf(nullptr, "setmaxnreg." + direction + ".sync.aligned.u32 " + Twine(*count) + ";");
   };
 
   // The rings' barriers must be seen by the copy engine, and by every thread that will use them.
@@ -48,7 +28,7 @@ void emitSpecialize(Emitter &e, SpecializeOp op) {
                        : "bar.sync 0;");
 
   auto produce = [&] {
-    trade("dec", shares.producer);
+    trade("dec", op.getProducerRegisters());
     e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps)), [&] {
       e.emitIf(electOne(e), [&] {
         e.emitBlock(op.getProducer().front());
@@ -60,10 +40,10 @@ void emitSpecialize(Emitter &e, SpecializeOp op) {
     return Elements();
   };
   auto consume = [&] {
-    trade("inc", shares.consumer);
+    trade("inc", op.getConsumerRegisters());
     bool takesTurns = false, stores = false;
     op.walk([&](Operation *inner) {
-      takesTurns |= inner->hasAttr(attr::kBeginsTurn);
+      takesTurns |= isa<WarpgroupDotOp>(inner) && cast<WarpgroupDotOp>(inner).getBeginsTurn();
       stores |= isa<StoreViewOp>(inner);
     });
     if (takesTurns)

@@ -3,8 +3,8 @@
 
 #pragma once
 
+#include "analysis/shared/SharedUses.h"
 #include "codegen/Emitter.h"
-#include "passes/hopper/Producer.h"
 
 namespace despina {
 

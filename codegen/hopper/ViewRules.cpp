@@ -1,9 +1,9 @@
 // Views as tensor maps, and the copies to and from them.
 
+#include "analysis/HostExprs.h"
+#include "analysis/shared/SharedUses.h"
 #include "codegen/SharedAccess.h"
 #include "codegen/hopper/BulkRings.h"
-#include "passes/analysis/HostExprs.h"
-#include "passes/hopper/Producer.h"
 
 using namespace mlir;
 using namespace despina;
@@ -73,7 +73,7 @@ Elements placeOf(Emitter &e, Value view, ValueRange origin, llvm::Value *column,
 void emitCopyView(Emitter &e, CopyViewOp copy) {
   Boxes boxes(copy.getBuffer().getType());
   unsigned rank = copy.getOrigin().size();
-  bool multicast = copy->hasAttr(attr::kMulticast);
+  bool multicast = copy.getMulticast();
   std::string text = llvm::formatv(
       "cp.async.bulk.tensor.{0}d.shared::cluster.global.tile.mbarrier::complete_tx::bytes{1} "
       "[${2}], [$0, {3}], [${4}]{5};",
@@ -115,7 +115,7 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
     warpColumn.append(space.coordinate(bit, 1));
     warpRow.append(space.coordinate(bit, 0));
   }
-  if (store->hasAttr(attr::kOverwrites)) {
+  if (store.getOverwrites()) {
     e.ptxIf(nullptr, "cp.async.bulk.wait_group 0;");
     e.barrier();
   }

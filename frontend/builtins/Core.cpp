@@ -139,12 +139,12 @@ FailureOr<Val> hasCapability(Call &call) {
   constexpr int64_t most = 1000;
   int64_t major = std::clamp(TRY(call["major"].integer()), -most, most);
   int64_t minor = std::clamp(TRY(call["minor"].integer()), -most, most);
-  return Val(call.evaluator.options.target.capability >= major * 10 + minor);
+  return Val(call.evaluator.options.target->capability >= major * 10 + minor);
 }
 
 FailureOr<Val> currentTarget(Call &call) {
   return Val(Record{Record::Kind::Tuple,
-                    {Val::string("cuda"), Val::integer(call.evaluator.options.target.capability),
+                    {Val::string("cuda"), Val::integer(call.evaluator.options.target->capability),
                      Val::integer(32)},
                     {"backend", "arch", "warp_size"},
                     "GPUTarget"});

@@ -164,10 +164,11 @@ FailureOr<Val> readRegister(Call &call) {
   return Val(Tensor{op.getResult(0), type});
 }
 
-/// Without Hopper's overlapping launches there is nothing to wait for, or to let start.
+/// Without overlapping launches there is nothing to wait for, or to let start.
+template <typename Op>
 FailureOr<Val> controlDependents(Call &call) {
-  if (call.evaluator.options.target.isHopper())
-    TRY(readRegister<DType::Int32>(call));
+  if (call.evaluator.options.target.has(Feature::DependentLaunch))
+    call.builder.create<Op>();
   return Val();
 }
 
@@ -198,9 +199,8 @@ constexpr Builtin rows[] = {
     {"tl.inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack)", inlineAssembly},
     {"cuda.globaltimer()", readRegister<DType::Int64>, Builtin::Free, "mov.u64 $0, %globaltimer;"},
     {"cuda.smid()", readRegister<DType::Int32>, Builtin::Free, "mov.u32 $0, %smid;"},
-    {"cuda.gdc_wait()", controlDependents, Builtin::Free, "griddepcontrol.wait; mov.u32 $0, 0;"},
-    {"cuda.gdc_launch_dependents()", controlDependents, Builtin::Free,
-     "griddepcontrol.launch_dependents; mov.u32 $0, 0;"},
+    {"cuda.gdc_wait()", controlDependents<tile::AwaitEarlierOp>},
+    {"cuda.gdc_launch_dependents()", controlDependents<tile::StartLaterOp>},
 };
 
 } // namespace

@@ -187,7 +187,7 @@ LogicalResult Evaluator::executeRange(const Stmt &stmt, const Record &range) {
       TRY(countUpward(builder, {given[0], given[1], given[2], areHuge}, options.speculate));
 
   Flow::Loop loop{.start = counting.start, .stop = counting.stop, .step = counting.step};
-  for (auto [name, value] : llvm::zip_equal(std::array{attr::kNumStages, attr::kUnroll},
+  for (auto [name, value] : llvm::zip_equal(std::array{attr::kNumStages.name, attr::kUnroll.name},
                                             ArrayRef(range.items).drop_front(3)))
     if (std::optional<int64_t> count = value.toInt64())
       loop.attributes.emplace_back(name,

@@ -1,11 +1,11 @@
 // The overlap-dots and take-turns passes. See Passes.td.
 
+#include "analysis/shared/Scratch.h"
+#include "analysis/shared/SharedUses.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
+#include "ir/Remarks.h"
 #include "passes/dots/RotateLoop.h"
-#include "passes/hopper/Producer.h"
-#include "passes/shared/Scratch.h"
 
 using namespace mlir;
 using namespace despina;
@@ -173,8 +173,8 @@ LogicalResult runTakeTurns(ModuleOp module) {
     for (Operation *op = first; op != second; op = op->getNextNode())
       if (isa<BarrierOp, StoreViewOp>(op) || op->getNumRegions() || scratchBytes(op))
         return;
-    first->setAttr(attr::kBeginsTurn, UnitAttr::get(wait.getContext()));
-    second->setAttr(attr::kEndsTurn, UnitAttr::get(wait.getContext()));
+    cast<WarpgroupDotOp>(first).setBeginsTurn(true);
+    second.setEndsTurn(true);
   });
   return success();
 }

@@ -1,17 +1,14 @@
 #include "passes/dots/RotateLoop.h"
 
-#include "passes/Remarks.h"
-#include "passes/hopper/Producer.h"
-#include "passes/layouts/Cost.h"
+#include "analysis/Resources.h"
+#include "analysis/shared/SharedUses.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
 
 namespace {
-
-/// Addresses, counters and the temporaries of elementwise work.
-constexpr unsigned kOtherRegisters = 40;
 
 class Rotation {
 public:
@@ -98,12 +95,12 @@ LogicalResult Rotation::analyze(const KernelOptions &options) {
   double registers = kOtherRegisters;
   auto count = [&](ValueRange values) {
     for (Value value : values)
-      registers += isTile(value) ? cost::words(layoutOf(value), elementBytes(value.getType())) : 0;
+      registers += isTile(value) ? registersOf(value) : 0;
   };
   count(loop.getResults());
   count(firstWait.getResults());
   count(crossing.getArrayRef());
-  return success(registers <= (options.numWarps <= 8 ? 224 : 112));
+  return success(registers <= Budget::of(loop).registers - 16);
 }
 
 IRMapping Rotation::earlyMapping(Value variable, const State &state) {

@@ -1,10 +1,10 @@
 // Rewrites each dot as products that the target's tensor cores have.
 
+#include "analysis/Products.h"
 #include "ir/Dialect.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/dots/DotPlan.h"
+#include "ir/Remarks.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -122,8 +122,8 @@ LogicalResult runSplitDots(ModuleOp module) {
       accumulateInFloat32(dot);
 
     // Every fp8 value is a float16. Hopper has fp8 only in `wgmma`.
-    if (isa<FloatType>(operand) && elementBytes(operand) == 1 && options.target.capability != 89 &&
-        !suitsWarpgroups(dot, options)) {
+    if (isa<FloatType>(operand) && elementBytes(operand) == 1 &&
+        !options.target.has(Feature::Fp8WarpProducts) && !suitsWarpgroups(dot, options)) {
       ImplicitLocOpBuilder b(dot.getLoc(), dot);
       dot.getLhsMutable().assign(extend(b, dot.getLhs(), b.getF16Type()));
       dot.getRhsMutable().assign(extend(b, dot.getRhs(), b.getF16Type()));

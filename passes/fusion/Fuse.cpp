@@ -1,10 +1,10 @@
 // The fuse pass: marks the ops whose elements are better computed as their users ask for them.
 
+#include "analysis/shared/Moves.h"
 #include "ir/Dialect.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/shared/Moves.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina;
@@ -42,7 +42,7 @@ private:
 
 } // namespace
 
-static bool isFused(Operation *op) { return op && op->hasAttr(attr::kFused); }
+static bool isFused(Operation *op) { return op && attr::kFused.isOn(op); }
 
 static unsigned registerBytes(Value value) {
   return isTile(value) ? layoutOf(value).numLiveRegisters() * elementBytes(value.getType()) : 0;
@@ -150,7 +150,7 @@ void Fuser::run(func::FuncOp kernel) {
     Demand demand = demandOn(op);
     if (!isFused(op) && !shouldFuse(op, demand))
       continue;
-    op->setAttr(attr::kFused, UnitAttr::get(op->getContext()));
+    attr::kFused.set(op);
     fused[op] = demand;
     if (isElementwise(op) && !isIndex(op->getResult(0)))
       ++chains[demand.first];

@@ -1,9 +1,9 @@
 // The merge-reductions pass: independent reductions across warps become one, with one barrier.
 
+#include "analysis/shared/Exchanges.h"
 #include "ir/Dialect.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/shared/Exchanges.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina;

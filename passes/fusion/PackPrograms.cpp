@@ -1,11 +1,11 @@
 // The pack-programs pass. See Passes.td.
 
+#include "analysis/ProgramIds.h"
+#include "analysis/shared/Exchanges.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
+#include "ir/Remarks.h"
 #include "passes/fusion/ProgramAxis.h"
-#include "passes/rewrites/FlattenGrid.h"
-#include "passes/shared/Exchanges.h"
 
 using namespace mlir;
 using namespace despina;
@@ -34,8 +34,8 @@ static bool isSkippable(Operation *op, const VaryingValues &varying) {
 }
 
 static bool canRunSideBySide(Operation *op, const VaryingValues &varying) {
-  if (isa<scf::WhileOp, CompareExchangeOp, InlineAsmOp, PrintOp, ScratchOp, DotOp, WarpgroupDotOp>(
-          op))
+  if (isa<scf::WhileOp, CompareExchangeOp, InlineAsmOp, AwaitEarlierOp, StartLaterOp, PrintOp,
+          ScratchOp, DotOp, WarpgroupDotOp>(op))
     return false;
   // One program may be waiting for another.
   if (auto load = dyn_cast<LoadOp>(op);
@@ -207,7 +207,7 @@ LogicalResult runPackPrograms(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
   KernelOptions options = KernelOptions::of(module);
   // A failed assertion names its program by its block.
-  if (options.debug || module->hasAttr(attr::kGridMode))
+  if (options.debug || attr::kGridMode.of(module))
     return success();
   VaryingValues varying(kernel);
   Packing packing = choosePacking(kernel, varying, options);
@@ -218,8 +218,8 @@ LogicalResult runPackPrograms(ModuleOp module) {
   numberPrograms(kernel, varying, packing.programs(), options.speculate);
   addProgramAxis(kernel, packing);
   Builder builder(module);
-  module->setAttr(attr::kGridMode, builder.getStringAttr("flat"));
-  module->setAttr(attr::kProgramsPerBlock, builder.getI32IntegerAttr(packing.programs()));
+  attr::kGridMode.set(module, GridMode::Flat);
+  attr::kProgramsPerBlock.set(module, packing.programs());
   remark(kernel) << packing.programs() << " programs share each block";
   return success();
 }

@@ -2,7 +2,6 @@
 
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "passes/analysis/SharedDivisor.h"
 
 using namespace mlir;
 using namespace despina;
@@ -153,9 +152,6 @@ void AxisAdder::rewrite(Operation *op) {
 }
 
 void AxisAdder::run() {
-  kernel.walk([&](arith::DivFOp division) {
-    division->setAttr(kSharesDivisor, builder.getBoolAttr(sharesDivisor(division)));
-  });
   SmallVector<Operation *> ops;
   auto retype = [&](ValueRange values) {
     for (Value value : values)

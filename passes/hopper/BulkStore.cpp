@@ -1,7 +1,7 @@
 #include "passes/hopper/BulkStore.h"
 
+#include "ir/Remarks.h"
 #include "ir/SharedLayout.h"
-#include "passes/Remarks.h"
 #include "passes/hopper/Producer.h"
 
 using namespace mlir;
@@ -74,10 +74,8 @@ BufferType BulkStore::staging(unsigned numWarps) const {
 void BulkStore::apply(Value stagingRing) {
   ImplicitLocOpBuilder b(store.getLoc(), store);
   SmallVector<Value> origin = view->createOrigin(b);
-  auto copy =
-      StoreViewOp::create(b, view->createView(window), origin, unconverted(store), stagingRing);
-  if (overwrites)
-    copy->setAttr(attr::kOverwrites, b.getUnitAttr());
+  StoreViewOp::create(b, view->createView(window), origin, unconverted(store), stagingRing,
+                      overwrites);
   despina::remark(store) << "TMA copy";
   store.erase();
 }

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "passes/analysis/Aliasing.h"
+#include "analysis/Aliasing.h"
 #include "passes/hopper/Views.h"
 
 namespace despina {

@@ -1,14 +1,14 @@
 // The copy-engine pass. See Passes.td.
 
+#include "analysis/Aliasing.h"
+#include "analysis/shared/SharedUses.h"
+#include "ir/Remarks.h"
 #include "ir/SharedLayout.h"
-#include "passes/Remarks.h"
-#include "passes/analysis/Aliasing.h"
 #include "passes/hopper/BulkStore.h"
 #include "passes/hopper/Producer.h"
 #include "passes/hopper/ProducerSlice.h"
 #include "passes/hopper/RingSizes.h"
 #include "passes/hopper/Views.h"
-#include "passes/shared/SharedUses.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -133,11 +133,11 @@ void Planner::assignRings() {
     for (Operation *op = slot.loads.front().load; op != slot.lastUser->getNextNode();
          op = op->getNextNode())
       op->walk([&](scf::ForOp) { spansLoop = true; });
-    auto own = loop ? loop->getAttrOfType<IntegerAttr>(attr::kNumStages) : nullptr;
+    std::optional<int> own = loop ? attr::kNumStages.of(loop) : std::nullopt;
     RingRequest request = {
         llvm::map_to_vector<2>(slot.loads, [](BulkLoad &each) { return each.stage.getType(); }),
         loop && !spansLoop ? RingRequest::Use::EachTrip : RingRequest::Use::EachTile,
-        own ? unsigned(own.getInt()) : options.numStages};
+        unsigned(own.value_or(options.numStages))};
     auto isFree = [&](unsigned ring) {
       return rings[ring].buffers == request.buffers && rings[ring].use == request.use &&
              !llvm::is_contained(users[ring], block) &&
@@ -193,7 +193,7 @@ bool Planner::plan() {
       Expected<BulkLoad> bulk = analyze(load, cast<StageOp>(*found));
       if (bulk)
         return addToSlot(std::move(*bulk));
-      despina::remark(load) << "not a TMA copy: " << llvm::toString(bulk.takeError());
+      refusal(load) << "not a TMA copy: " << llvm::toString(bulk.takeError());
       transposes |= inLoop && !keepsItsOrder(load, cast<StageOp>(*found));
     }
     leavesStreams |= inLoop && isTile(load);
@@ -202,7 +202,7 @@ bool Planner::plan() {
     return false;
   auto decline = [&](StringRef reason) {
     for (Slot &slot : slots)
-      despina::remark(slot.loads.front().load) << "not a TMA copy: " << reason;
+      refusal(slot.loads.front().load) << "not a TMA copy: " << reason;
     return false;
   };
   // Transposing sets such a loop's pace. With a producer beside it, it measured 5 to 13% slower.
@@ -215,8 +215,7 @@ bool Planner::plan() {
         return;
       Expected<BulkStore> bulk = BulkStore::of(store, aliasing, affine);
       if (!bulk)
-        return void(despina::remark(store)
-                    << "not a TMA copy: " << llvm::toString(bulk.takeError()));
+        return void(refusal(store) << "not a TMA copy: " << llvm::toString(bulk.takeError()));
       planned.insert(store);
       stores.push_back(std::move(*bulk));
     });
@@ -273,7 +272,7 @@ namespace despina {
 LogicalResult runCopyEngine(ModuleOp module) {
   KernelOptions options = KernelOptions::of(module);
   // A block has at most 32 warps, and the producer takes four.
-  if (!options.target.isHopper() || !options.speculate || options.numWarps > 16 ||
+  if (!options.target.has(Feature::CopyEngine) || !options.speculate || options.numWarps > 16 ||
       options.maxRegisters)
     return success();
   Planner planner(kernelOf(module), options);

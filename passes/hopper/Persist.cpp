@@ -1,12 +1,12 @@
 // The persist pass. See Passes.td.
 
+#include "analysis/Aliasing.h"
+#include "analysis/HostExprs.h"
+#include "analysis/Loops.h"
+#include "analysis/ProgramIds.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/analysis/Aliasing.h"
-#include "passes/analysis/HostExprs.h"
-#include "passes/analysis/Loops.h"
+#include "ir/Remarks.h"
 #include "passes/hopper/Producer.h"
-#include "passes/rewrites/FlattenGrid.h"
 
 using namespace mlir;
 using namespace despina;
@@ -71,7 +71,7 @@ bool mayOverwrite(func::FuncOp kernel, Aliasing &aliasing) {
   return anyOp(kernel, [&](Operation *op) {
     auto store = dyn_cast<StoreOp>(op);
     if (!store)
-      return op->hasAttr(attr::kOverwrites);
+      return isa<StoreViewOp>(op) && cast<StoreViewOp>(op).getOverwrites();
     for (Operation *loop = op; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
       if (aliasing.mayOverlap(store, store, loop))
         return true;
@@ -129,7 +129,7 @@ void shareIfSame(CopyViewOp copy, ArrayRef<Value> partnerIds) {
         b, same,
         arith::CmpIOp::create(b, arith::CmpIPredicate::eq, ours, partner.lookupOrDefault(ours)));
   auto branch = scf::IfOp::create(b, same, /*withElseRegion=*/true);
-  branch.getThenBodyBuilder().clone(*copy)->setAttr(attr::kMulticast, b.getUnitAttr());
+  cast<CopyViewOp>(branch.getThenBodyBuilder().clone(*copy)).setMulticast(true);
   copy->moveBefore(branch.elseYield());
 }
 
@@ -142,7 +142,9 @@ LogicalResult runPersist(ModuleOp module) {
   if (!holds<CopyViewOp>(kernel) || !programsAreIndependent(kernel) ||
       isAtMost(Crowding::Alone, module))
     return success();
-  bool clustered = KernelOptions::of(module).isEnabled("multicast") && suitsClusters(kernel);
+  KernelOptions options = KernelOptions::of(module);
+  bool clustered = options.target.has(Feature::Multicast) && options.isEnabled("multicast") &&
+                   suitsClusters(kernel);
   bool paired = !clustered && workIsTriangular(kernel);
   SmallVector<CopyViewOp> streams;
   kernel.walk([&](CopyViewOp copy) {
@@ -167,8 +169,8 @@ LogicalResult runPersist(ModuleOp module) {
 
   auto enter = [&](Value from, Value to, Value step) {
     auto loop = scf::ForOp::create(b, from, to, step);
-    loop->setAttr(attr::kNumStages, b.getI32IntegerAttr(1));
-    loop->setAttr(attr::kUnroll, b.getI32IntegerAttr(1));
+    attr::kNumStages.set(loop, 1);
+    attr::kUnroll.set(loop, 1);
     b.setInsertionPointToStart(loop.getBody());
     return loop.getInductionVar();
   };
@@ -199,13 +201,13 @@ LogicalResult runPersist(ModuleOp module) {
   if (clustered) {
     for (CopyViewOp copy : streams)
       shareIfSame(copy, partnerIds);
-    module->setAttr(attr::kClusterSize, b.getI32IntegerAttr(2));
+    attr::kClusterSize.set(module, 2);
   }
   kernel.walk([&](ProgramIdOp id) {
     id.replaceAllUsesWith(ids[id.getAxis()]);
     id.erase();
   });
-  module->setAttr(attr::kGridMode, b.getStringAttr("persistent"));
+  attr::kGridMode.set(module, GridMode::Persistent);
   remark(kernel) << "persistent blocks"
                  << (paired      ? ", which pair long programs with short ones"
                      : clustered ? ", in pairs that share the loads they have in common"

@@ -54,7 +54,7 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
   // One warpgroup cannot keep the tensor cores busy by itself, so it leaves room for a second
   // block.
   if (options.numWarps == 4 && options.isEnabled("share-multiprocessors") &&
-      !isAtMost(Crowding::Alone, kernel) && fill(kHalfSharedBytes))
+      !isAtMost(Crowding::Alone, kernel) && fill(options.target.maxSharedBytes(2)))
     return success();
   fill(options.target.maxSharedBytes());
   return success(total() <= options.target.maxSharedBytes());

@@ -7,10 +7,6 @@
 
 namespace despina {
 
-/// What each of two blocks on one multiprocessor can have: half of 228 KB, less 1 KB that the
-/// system keeps for a block.
-constexpr unsigned kHalfSharedBytes = 113 * 1024;
-
 struct RingRequest {
   enum class Use : uint8_t {
     EachTrip, ///< Loads in the innermost loops.

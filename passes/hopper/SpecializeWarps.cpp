@@ -1,6 +1,6 @@
 // The specialize-warps pass. See Passes.td.
 
-#include "passes/Remarks.h"
+#include "ir/Remarks.h"
 #include "passes/hopper/Producer.h"
 #include "passes/hopper/ProducerSlice.h"
 
@@ -48,7 +48,7 @@ LogicalResult runSpecializeWarps(ModuleOp module) {
   Block &body = kernel.front();
   Operation *start = gatherPreamble(kernel);
   OpBuilder builder(body.getTerminator());
-  auto specialize = SpecializeOp::create(builder, kernel.getLoc());
+  auto specialize = SpecializeOp::create(builder, kernel.getLoc(), nullptr, nullptr, nullptr);
   Block *consumer = builder.createBlock(&specialize.getConsumer());
   consumer->getOperations().splice(consumer->end(), body.getOperations(), start->getIterator(),
                                    specialize->getIterator());

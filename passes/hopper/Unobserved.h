@@ -9,7 +9,7 @@
 
 #pragma once
 
-#include "passes/analysis/Affine.h"
+#include "analysis/Affine.h"
 
 namespace despina {
 

@@ -1,7 +1,7 @@
 #include "passes/hopper/Views.h"
 
-#include "passes/analysis/Aliasing.h"
-#include "passes/analysis/HostExprs.h"
+#include "analysis/Aliasing.h"
+#include "analysis/HostExprs.h"
 #include "passes/hopper/Unobserved.h"
 
 using namespace mlir;

@@ -9,8 +9,8 @@
 
 #pragma once
 
+#include "analysis/LaunchBounds.h"
 #include "ir/Dialect.h"
-#include "passes/analysis/LaunchBounds.h"
 
 namespace despina {
 

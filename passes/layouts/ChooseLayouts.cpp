@@ -1,7 +1,7 @@
 // Writes the layouts that passes/layouts/Constraints.h arrives at into the IR.
 
+#include "analysis/Recompute.h"
 #include "passes/layouts/Constraints.h"
-#include "passes/layouts/Recompute.h"
 
 #include "mlir/IR/Iterators.h"
 

@@ -1,7 +1,7 @@
 #include "passes/layouts/Constraints.h"
 
-#include "passes/layouts/Cost.h"
-#include "passes/layouts/Recompute.h"
+#include "analysis/LayoutCost.h"
+#include "analysis/Recompute.h"
 
 using namespace mlir;
 using namespace despina;
@@ -13,7 +13,7 @@ static bool isPointwise(Operation *op) {
 }
 
 LayoutConstraints::LayoutConstraints(func::FuncOp kernel, const KernelOptions &options)
-    : options(options), hasDots(holds<DotOp>(kernel)) {
+    : options(options) {
   kernel.walk([&](Operation *op) { findRecomputable(op); });
   kernel.walk([&](Operation *op) { joinTiles(op); });
   kernel.walk([&](Operation *op) { constrain(op); });
@@ -212,7 +212,7 @@ void LayoutConstraints::constrainAccess(Operation *op) {
   Value pointers = op->getOperand(0);
   unsigned bytes = elementBytes(pointeeTypeOf(pointers.getType()));
   cost::Access access = {bytes, unsigned(shapeOf(pointers).size() - 1), 1, 1, !isa<LoadOp>(op)};
-  access.setsPace = !hasDots || access.writes;
+  access.setsPace = access.writes || !isAmongProducts(op);
   llvm::TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp, AtomicOp>([&](auto facts) {
     access.axis = facts.getAxis();
     access.span = facts.getSpan();

@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "passes/dots/DotPlan.h"
+#include "passes/layouts/DotPlan.h"
 #include "passes/layouts/Graph.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -59,7 +59,6 @@ private:
   Layout resolve(const Place &place, mlir::Value tile) const;
 
   const KernelOptions &options;
-  bool hasDots;
   LayoutGraph graph;
   llvm::DenseSet<mlir::Value> recomputable;
   llvm::EquivalenceClasses<void *> classes;

@@ -1,6 +1,6 @@
 #include "passes/layouts/Graph.h"
 
-#include "passes/layouts/Cost.h"
+#include "analysis/LayoutCost.h"
 
 using namespace mlir;
 using namespace despina;

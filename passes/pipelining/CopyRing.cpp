@@ -1,9 +1,9 @@
 #include "passes/pipelining/CopyRing.h"
 
-#include "passes/layouts/Recompute.h"
+#include "analysis/Recompute.h"
+#include "analysis/shared/Moves.h"
+#include "analysis/shared/SharedPlacement.h"
 #include "passes/pipelining/LookAhead.h"
-#include "passes/shared/Moves.h"
-#include "passes/shared/SharedPlacement.h"
 
 using namespace mlir;
 using namespace despina;
@@ -100,14 +100,14 @@ void readFrom(Value buffer, const RingPassage &passage) {
   auto fetch = [&](Operation *at, Value source) {
     OpBuilder builder(at);
     auto op = FetchOp::create(builder, at->getLoc(), at->getResultTypes()[0], source);
-    if (at->hasAttr(attr::kFused) || llvm::all_of(at->getUsers(), llvm::IsaPred<DotOp>))
-      op->setAttr(attr::kFused, builder.getUnitAttr());
+    if (attr::kFused.isOn(at) || llvm::all_of(at->getUsers(), llvm::IsaPred<DotOp>))
+      attr::kFused.set(op);
     return op;
   };
 
   if (!fillsWithZero(load)) {
     FetchOp copied = fetch(load, buffer);
-    copied->removeAttr(attr::kFused);
+    attr::kFused.set(copied, false);
     OpBuilder builder(load);
     return load.replaceAllUsesWith(
         arith::SelectOp::create(builder, load.getLoc(), load.getMask(), copied, load.getOther())
@@ -130,7 +130,7 @@ void readFrom(Value buffer, const RingPassage &passage) {
         user->getResult(0).replaceAllUsesWith(buffer);
   }
   FetchOp own = fetch(load, buffer);
-  own->removeAttr(attr::kFused);
+  attr::kFused.set(own, false);
   if (passage.turning)
     own.getResult().setType(passage.turning->tileOf(getElementTypeOrSelf(load)));
   load->replaceAllUsesWith(own);
@@ -221,8 +221,7 @@ unsigned despina::routeThroughRing(scf::ForOp loop, ArrayRef<RingPassage> passag
   // The registers are the last stage of a private ring: a slot is read whole and refilled at once.
   auto ringOf = [&](unsigned count) { return ringFor(passages, count - isPrivate); };
   auto ring = RingOp::create(builder, loc, ringOf(stages));
-  if (isPrivate)
-    ring->setAttr(kPrivateRing, builder.getUnitAttr());
+  ring.setPerThread(isPrivate);
   issueEarly(ring, loop);
 
   builder.setInsertionPointToStart(loop.getBody());

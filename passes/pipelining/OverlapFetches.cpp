@@ -1,16 +1,13 @@
 // The overlap-fetches pass. See Passes.td.
 
+#include "analysis/Products.h"
+#include "analysis/shared/SharedUses.h"
+#include "ir/Remarks.h"
 #include "ir/SharedLayout.h"
-#include "passes/Remarks.h"
-#include "passes/dots/DotPlan.h"
-#include "passes/shared/SharedUses.h"
 
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
-
-/// One `mma.sync` covers this much of K.
-static constexpr unsigned kStepBytes = 32;
 
 namespace {
 
@@ -42,7 +39,7 @@ struct Operand {
     if (source.getType() != fetch.getSource().getType())
       source = TransposeBufferOp::create(builder, loc, fetch.getSource().getType(), source);
     auto whole = FetchOp::create(builder, loc, fetch.getType(), source);
-    whole->setAttr(attr::kFused, builder.getUnitAttr());
+    attr::kFused.set(whole);
     SmallVector<int64_t> shape(shapeOf(fetch));
     shape[kAxis] = step;
     Type part = layoutOf(fetch).project(shape).tileOf(getElementTypeOrSelf(fetch));
@@ -63,12 +60,11 @@ void overlap(DotOp dot) {
     return;
   AwaitOp slot = lhs->slot();
   Value ring = slot.getRing();
-  unsigned step = kStepBytes / elementBytes(dot.getLhs().getType());
+  unsigned step = kProductStepBytes / elementBytes(dot.getLhs().getType());
   unsigned extent = shapeOf(dot.getLhs()).back();
   if (slot->getParentOp() != loop || slot.getNumResults() != 2 ||
-      synchronizesItself(ring.getDefiningOp<RingOp>()) ||
-      ring.getDefiningOp()->hasAttr(kPrivateRing) || extent % step || extent == step ||
-      !lhs->splitsInto(step) || !rhs->splitsInto(step))
+      synchronizesItself(ring.getDefiningOp<RingOp>()) || isPerThread(ring.getDefiningOp()) ||
+      extent % step || extent == step || !lhs->splitsInto(step) || !rhs->splitsInto(step))
     return;
   auto stepOf = [&]<typename Op>() {
     return *llvm::find_if(loop.getOps<Op>(), [&](Op op) { return op.getRing() == ring; });

@@ -1,10 +1,11 @@
 // The pipeline-loads pass: chooses which loads run ahead, and by which way. See Passes.td.
 
-#include "passes/Remarks.h"
-#include "passes/analysis/Loops.h"
+#include "analysis/Loops.h"
+#include "analysis/Resources.h"
+#include "analysis/shared/SharedPlacement.h"
+#include "ir/Remarks.h"
 #include "passes/pipelining/CopyRing.h"
 #include "passes/pipelining/LookAhead.h"
-#include "passes/shared/SharedPlacement.h"
 
 using namespace mlir;
 using namespace despina;
@@ -81,7 +82,7 @@ namespace {
 class Pipeliner {
 public:
   Pipeliner(scf::ForOp loop, const KernelOptions &options)
-      : loop(loop), options(options), asked(loop->getAttrOfType<IntegerAttr>(attr::kNumStages)),
+      : loop(loop), options(options), asked(attr::kNumStages.of(loop)),
         multiplies(llvm::any_of(*loop.getBody(), llvm::IsaPred<DotOp, WarpgroupDotOp>)) {
     if (std::optional<APInt> count = loop.getStaticTripCount())
       trips = count->getLimitedValue(UINT32_MAX);
@@ -97,7 +98,7 @@ private:
 
   scf::ForOp loop;
   const KernelOptions &options;
-  IntegerAttr asked;
+  std::optional<int> asked;
   bool multiplies, isSparse = false;
   std::optional<uint64_t> trips;
   SmallVector<RingPassage, 2> copied;
@@ -107,10 +108,8 @@ private:
 } // namespace
 
 int64_t Pipeliner::room() const {
-  constexpr int64_t kReservedForBlock = 1024;
-  int64_t bytes = options.target.maxSharedBytes();
-  if (isSparse)
-    bytes = bytes / std::max(kSparseWarps / options.numWarps, 1u) - kReservedForBlock;
+  int64_t bytes =
+      Budget(options, isSparse ? std::max(kSparseWarps / options.numWarps, 1u) : 1).sharedBytes;
   return bytes - SharedPlacement(loop->getParentOfType<ModuleOp>()).peakDuring(loop);
 }
 
@@ -156,10 +155,9 @@ void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
                          : !passage            ? "cp.async needs aligned runs of four bytes"
                          : suitsRing           ? "shared memory is full"
                                                : "the loop sets no num_stages of its own";
-      despina::remark(load) << "not pipelined: "
-                            << (isLong ? "registers have no room for it"
-                                       : "the launch has warps enough")
-                            << ", and " << noRing;
+      refusal(load) << "not pipelined: "
+                    << (isLong ? "registers have no room for it" : "the launch has warps enough")
+                    << ", and " << noRing;
     }
   }
   // A trip that waits for one load gains nothing from having another early.
@@ -170,7 +168,7 @@ void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
 }
 
 unsigned Pipeliner::stagesToFill() const {
-  int64_t stages = asked ? asked.getInt() : options.numStages;
+  int64_t stages = asked.value_or(options.numStages);
   if (isSparse) {
     int64_t slot = RingGeometry(ringFor(copied, 1)).slotBytes;
     // The registers are the last stage of a private ring.
@@ -200,14 +198,14 @@ static void setAsideShortRuns(scf::ForOp loop, unsigned leastTrips) {
   loop->replaceAllUsesWith(branch);
   b.setInsertionPointToStart(branch.elseBlock());
   Operation *plain = b.clone(*loop);
-  plain->setAttr(attr::kNumStages, b.getI32IntegerAttr(1));
+  attr::kNumStages.set(plain, 1);
   scf::YieldOp::create(b, plain->getResults());
   b.setInsertionPointToStart(branch.thenBlock());
   loop->moveBefore(scf::YieldOp::create(b, loop.getResults()));
 }
 
 void Pipeliner::run() {
-  if ((asked ? asked.getInt() : options.numStages) < 2 || trips.value_or(2) < 2)
+  if ((asked.value_or(options.numStages)) < 2 || trips.value_or(2) < 2)
     return;
   SmallVector<LoadOp> loads;
   for (LoadOp load : loop.getOps<LoadOp>()) {
@@ -216,7 +214,7 @@ void Pipeliner::run() {
     if (StringRef obstacle = obstacleToLookingAhead(load, loop); obstacle.empty())
       loads.push_back(load);
     else if (isTile(load))
-      despina::remark(load) << "not pipelined: " << obstacle;
+      refusal(load) << "not pipelined: " << obstacle;
   }
   unsigned least = leastDeepTrips(loop);
   isSparse = !asked && !multiplies && trips.value_or(least) >= least &&
@@ -261,11 +259,11 @@ LogicalResult runPipelineLoads(ModuleOp module) {
     if (!loop || !isTile(load) || options.numStages < 2)
       return;
     if (!isa<scf::ForOp>(loop))
-      despina::remark(load) << "not pipelined: the number of trips is not known in advance";
+      refusal(load) << "not pipelined: the number of trips is not known in advance";
     else if (load->getParentOp() != loop)
-      despina::remark(load) << "not pipelined: it is inside a branch";
+      refusal(load) << "not pipelined: it is inside a branch";
     else if (!isInnermost(loop))
-      despina::remark(load) << "not pipelined: its loop holds another";
+      refusal(load) << "not pipelined: its loop holds another";
   });
   for (scf::ForOp loop : innermost) {
     auto specialize = loop->getParentOfType<SpecializeOp>();

@@ -1,9 +1,10 @@
 // The prefetch pass: asks the L2 cache for what a later block, or a later trip, will load.
 
+#include "analysis/Loops.h"
+#include "analysis/Products.h"
+#include "analysis/Recompute.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/analysis/Loops.h"
-#include "passes/layouts/Recompute.h"
+#include "ir/Remarks.h"
 #include "passes/pipelining/LookAhead.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -12,10 +13,7 @@ using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
 
-/// How far the requests run ahead of the loads, over the whole device. On an H100, 2 and 4 MB both
-/// sped row kernels up, and 8 MB slowed some by a tenth. Other GPUs have not been measured.
-constexpr int64_t kLeadBytes = 3 << 20;
-/// The same for each warp of a sparse launch.
+/// How far the requests of each warp of a sparse launch run ahead of its loads.
 constexpr int64_t kLeadBytesPerWarp = 2 << 10, kMostLeadTrips = 8;
 constexpr unsigned kLineBytes = 128;
 
@@ -98,7 +96,7 @@ static bool lingers(Block &body) {
   return false;
 }
 
-static void prefetchForBlocks(Block &body) {
+static void prefetchForBlocks(Block &body, int64_t leadBytes) {
   auto loads = llvm::filter_to_vector(body.getOps<LoadOp>(), [](LoadOp load) {
     auto isArithmetic = [](Operation *op) {
       return isMemoryEffectFree(op) && !op->getNumRegions() && !isa<ExtractOp>(op);
@@ -107,7 +105,7 @@ static void prefetchForBlocks(Block &body) {
            llvm::all_of(opsBehind({load.getPtr(), load.getMask()}), isArithmetic);
   });
   for (LoadOp load : loads)
-    prefetchForBlock(load, llvm::divideCeil(kLeadBytes, bytesOf(loads)));
+    prefetchForBlock(load, llvm::divideCeil(leadBytes, bytesOf(loads)));
 }
 
 /// For the loads that no ring took, such as those of unaligned rows or of an array that is written.
@@ -116,7 +114,7 @@ static void prefetchForTrips(scf::ForOp loop, unsigned numWarps) {
     // What all programs read is in the cache already, and their requests would queue for one line.
     return streams(load) && sweepsOwnPart(load, loop) && obstacleToForeseeing(load, loop).empty();
   });
-  if (loads.empty() || loop->hasAttr(attr::kNumStages))
+  if (loads.empty() || attr::kNumStages.of(loop))
     return;
   int64_t distance = std::min(kLeadBytesPerWarp * numWarps / bytesOf(loads), kMostLeadTrips);
   if (!distance)
@@ -145,12 +143,15 @@ namespace despina {
 LogicalResult runPrefetch(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
   KernelOptions options = KernelOptions::of(module);
-  // Products keep a kernel busy by themselves, and have their own pipelines.
-  if (!options.target.isHopper() || holds<DotOp, WarpgroupDotOp>(kernel))
+  if (!options.target->tuning.leadBytes)
     return success();
-  if (lingers(kernel.front()))
-    prefetchForBlocks(kernel.front());
-  kernel.walk([&](scf::ForOp loop) { prefetchForTrips(loop, options.numWarps); });
+  // Products keep their warps busy by themselves, and have their own pipelines.
+  if (!isAmongProducts(kernel) && lingers(kernel.front()))
+    prefetchForBlocks(kernel.front(), options.target->tuning.leadBytes);
+  kernel.walk([&](scf::ForOp loop) {
+    if (!isAmongProducts(loop))
+      prefetchForTrips(loop, options.numWarps);
+  });
   return success();
 }
 

@@ -1,11 +1,12 @@
 // The stream-last-reads pass. See Passes.td.
 
-#include "passes/pipelining/StreamLastReads.h"
+#include "analysis/LastReads.h"
+#include "analysis/Products.h"
 
+#include "analysis/Aliasing.h"
+#include "analysis/Loops.h"
 #include "ir/Layout.h"
-#include "passes/Remarks.h"
-#include "passes/analysis/Aliasing.h"
-#include "passes/analysis/Loops.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina;
@@ -22,16 +23,14 @@ namespace despina {
 
 LogicalResult runStreamLastReads(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
-  // The programs of a product read each other's operands.
-  if (holds<DotOp>(kernel))
-    return success();
-
   Aliasing aliasing(kernel);
   llvm::MapVector<Value, SmallVector<LoadOp>> sweeps;
+  // The programs of a product read each other's operands.
   for (scf::ForOp loop : kernel.getOps<scf::ForOp>())
     for (LoadOp load : loop.getOps<LoadOp>())
       if (Origins origins = aliasing.originsOf(load.getPtr());
-          origins.roots.size() == 1 && !origins.isUnknown && sweepsOwnPart(load, loop))
+          !multiplies(loop) && origins.roots.size() == 1 && !origins.isUnknown &&
+          sweepsOwnPart(load, loop))
         sweeps[origins.roots[0]].push_back(load);
 
   for (ArrayRef<LoadOp> loads : llvm::make_second_range(sweeps)) {

@@ -1,9 +1,9 @@
 // The advance-pointers pass: `p += step` in a loop becomes `p0 + trip * step`.
 
+#include "analysis/LaunchBounds.h"
+#include "analysis/Loops.h"
 #include "ir/Dialect.h"
 #include "ir/Options.h"
-#include "passes/analysis/LaunchBounds.h"
-#include "passes/analysis/Loops.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -77,7 +77,7 @@ bool Advance::findSteps(Value value) {
     else if (matchPattern(amount, m_Constant(&constant)))
       amount = arith::ConstantOp::create(builder, constant.getSplatValue<TypedAttr>());
     steps.push_back({amount, isa<arith::SubIOp>(op)});
-    wraps |= op->hasAttr(attr::kWraps);
+    wraps |= attr::kWraps.isOn(op);
     return true;
   }
   return false;
@@ -118,7 +118,7 @@ Value Advance::moved(Value offset) {
     return AddPtrOp::create(builder, start, offset);
   auto sum = arith::AddIOp::create(builder, start, offset);
   if (wraps)
-    sum->setAttr(attr::kWraps, builder.getUnitAttr());
+    attr::kWraps.set(sum);
   return sum;
 }
 

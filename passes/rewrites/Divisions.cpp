@@ -1,10 +1,10 @@
 // The two passes on integer division: bound-divisions and divide-by-invariants.
 
+#include "analysis/HostExprs.h"
+#include "analysis/LaunchBounds.h"
 #include "ir/Dialect.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/analysis/HostExprs.h"
-#include "passes/analysis/LaunchBounds.h"
+#include "ir/Remarks.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -48,7 +48,7 @@ LogicalResult runBoundDivisions(ModuleOp module) {
         isa<arith::DivSIOp>(op)
             ? rewriter.replaceOpWithNewOp<arith::DivUIOp>(op, lhs, rhs).getOperation()
             : rewriter.replaceOpWithNewOp<arith::RemUIOp>(op, lhs, rhs);
-    replacement->setAttr(kNonNegative, rewriter.getUnitAttr());
+    attr::kNonNegative.set(replacement);
   }
   return success();
 }
@@ -56,7 +56,7 @@ LogicalResult runBoundDivisions(ModuleOp module) {
 LogicalResult runDivideByInvariants(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   module.walk([&](Operation *op) {
-    bool isNonNegative = op->hasAttr(kNonNegative);
+    bool isNonNegative = attr::kNonNegative.isOn(op);
     if (!isNonNegative && !isa<arith::DivSIOp, arith::RemSIOp>(op))
       return;
     Value dividend = op->getOperand(0), divisor = op->getOperand(1);

@@ -1,12 +1,12 @@
 // The hoist pass: what every trip of a loop would compute alike is computed once, before it.
 
+#include "analysis/Aliasing.h"
+#include "analysis/Loops.h"
+#include "analysis/Ranges.h"
 #include "ir/Dialect.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/analysis/Aliasing.h"
-#include "passes/analysis/Loops.h"
-#include "passes/analysis/Ranges.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina;

@@ -1,7 +1,7 @@
 // The relax-atomics pass. See Passes.td.
 
+#include "analysis/Aliasing.h"
 #include "ir/Dialect.h"
-#include "passes/analysis/Aliasing.h"
 
 using namespace mlir;
 using namespace despina::tile;

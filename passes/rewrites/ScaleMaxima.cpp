@@ -1,8 +1,9 @@
 // The scale-maxima pass: the maximum of a scaled tile is its maximum, scaled.
 
+#include "analysis/Products.h"
 #include "ir/Dialect.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina;
@@ -76,9 +77,9 @@ static void scaleAfter(ReduceOp reduce, bool mayRequire) {
 namespace despina {
 
 LogicalResult runScaleMaxima(ModuleOp module) {
-  // A requirement risks a second compilation, which only kernels bound by arithmetic repay.
-  bool mayRequire = KernelOptions::of(module).speculate && holds<DotOp>(module);
-  module.walk([&](ReduceOp reduce) { scaleAfter(reduce, mayRequire); });
+  // A requirement risks a second compilation, which only work among products repays.
+  bool speculates = KernelOptions::of(module).speculate;
+  module.walk([&](ReduceOp reduce) { scaleAfter(reduce, speculates && isAmongProducts(reduce)); });
   return success();
 }
 

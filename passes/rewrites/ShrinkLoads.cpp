@@ -1,8 +1,8 @@
 // The shrink-loads pass. See Passes.td.
 
-#include "passes/Remarks.h"
-#include "passes/analysis/Regularity.h"
-#include "passes/layouts/Recompute.h"
+#include "analysis/Recompute.h"
+#include "analysis/Regularity.h"
+#include "ir/Remarks.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -55,7 +55,7 @@ Value Sampler::countUp(arith::DivUIOp quotient, unsigned axis) {
   // Dividends that are never negative cannot wrap as they count up.
   Regularity::Axis dividend = analysis.of(quotient.getLhs()).axes[axis];
   unsigned whole = llvm::Log2_64_Ceil(extent);
-  if (!quotient->hasAttr(kNonNegative) || dividend.span < whole ||
+  if (!attr::kNonNegative.isOn(quotient) || dividend.span < whole ||
       dividend.zerosAt(whole) < llvm::Log2_64(step))
     return nullptr;
   Value first = Sampler(analysis, extent).sample(quotient, axis);

@@ -1,9 +1,9 @@
 // The simplify pass: local rewrites, common subexpressions and dead code.
 
+#include "analysis/Junction.h"
+#include "analysis/Ranges.h"
 #include "ir/Dialect.h"
 #include "ir/Options.h"
-#include "passes/analysis/Junction.h"
-#include "passes/analysis/Ranges.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"

@@ -1,12 +1,12 @@
 // The unroll pass: honours a loop's `loop_unroll_factor`, and unrolls short loops over a tile's
 // rows.
 
+#include "analysis/Loops.h"
+#include "analysis/Picks.h"
 #include "ir/Dialect.h"
 #include "ir/Layout.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/analysis/Loops.h"
-#include "passes/analysis/Picks.h"
+#include "ir/Remarks.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -65,7 +65,7 @@ static void unroll(scf::ForOp loop, int64_t factor) {
 
   loop.setLowerBound(end);
   loop.getInitArgsMutable().assign(unrolled.getResults());
-  loop->setAttr(attr::kNumStages, builder.getI32IntegerAttr(1));
+  attr::kNumStages.set(loop, 1);
 }
 
 /// Whether each trip's value follows from the counter and constants alone.
@@ -122,18 +122,18 @@ static void unrollOverRows(scf::ForOp loop) {
 
 LogicalResult runUnroll(ModuleOp module) {
   module.walk([](scf::ForOp loop) {
-    auto wish = loop->getAttrOfType<IntegerAttr>(attr::kUnroll);
+    auto wish = attr::kUnroll.of(loop);
     if (loop.getUnsignedCmp())
       return;
     if (!wish)
       return unrollOverRows(loop);
     // What is left tells LLVM not to unroll any further.
-    loop->setAttr(attr::kUnroll, IntegerAttr::get(wish.getType(), 1));
+    attr::kUnroll.set(loop, 1);
     int64_t size = 0;
     loop.walk([&](Operation *) { ++size; });
-    int64_t factor = std::min(wish.getInt(), kMaxUnrolledOps / size);
-    if (factor < wish.getInt())
-      remark(loop) << "too long to unroll " << wish.getInt() << " times";
+    int64_t factor = std::min<int64_t>(*wish, kMaxUnrolledOps / size);
+    if (factor < *wish)
+      refusal(loop) << "too long to unroll " << *wish << " times";
     if (factor < 2)
       return;
     unroll(loop, factor);

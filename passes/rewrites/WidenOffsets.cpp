@@ -3,8 +3,8 @@
 // Values change type in place. Whatever needs only the low 32 bits of one gets those, which are
 // what they would have been all along.
 
+#include "analysis/Indices.h"
 #include "ir/Dialect.h"
-#include "passes/analysis/Indices.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 

@@ -1,8 +1,8 @@
 // The allocate-shared pass. See Passes.td.
 
-#include "passes/Remarks.h"
-#include "passes/shared/Moves.h"
-#include "passes/shared/SharedPlacement.h"
+#include "analysis/shared/Moves.h"
+#include "analysis/shared/SharedPlacement.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina;
@@ -27,7 +27,7 @@ static void settleMoves(ModuleOp module) {
     if (!isMove(op))
       return;
     if (MovePlan plan = MovePlan::of(op); !plan.isFree()) {
-      op->removeAttr(attr::kFused);
+      attr::kFused.set(op, false);
       despina::remark(op) << "a " << shapeText(op->getOperand(0)) << " tile " << verbFor(op) << " "
                           << plan.summary;
     }
@@ -52,14 +52,13 @@ namespace despina {
 LogicalResult runAllocateShared(ModuleOp module) {
   settleMoves(module);
   SharedPlacement placement(module);
-  Builder builder(module);
-  // The need is recorded even if it cannot be met, so that the caller can try another way.
-  module->setAttr(attr::kSharedBytes, builder.getI32IntegerAttr(int32_t(placement.bytes)));
+  // The need is recorded even if it cannot be met, so that `fit` can try another way.
+  attr::kSharedBytes.set(module, int32_t(placement.bytes));
   if (Target target = KernelOptions::of(module).target; placement.bytes > target.maxSharedBytes())
     return refuse(placement, target);
 
   for (const SharedPlacement::Entry &entry : placement.entries)
-    entry.owner->setAttr(attr::kSharedOffset, builder.getI32IntegerAttr(int32_t(entry.offset)));
+    attr::kSharedOffset.set(entry.owner, int32_t(entry.offset));
   return success();
 }
 

@@ -3,9 +3,9 @@
 // It runs through the kernel with the set of accesses that some thread may have made since the last
 // barrier. An op whose own accesses conflict with that set gets a barrier, which empties it.
 
+#include "analysis/Aliasing.h"
+#include "analysis/shared/SharedUses.h"
 #include "ir/Options.h"
-#include "passes/analysis/Aliasing.h"
-#include "passes/shared/SharedUses.h"
 
 using namespace mlir;
 using namespace despina;
@@ -41,7 +41,7 @@ class Placer {
 public:
   explicit Placer(func::FuncOp kernel) : aliasing(kernel) {
     kernel.walk([&](Operation *op) {
-      if (op->hasAttr(attr::kSharedOffset))
+      if (attr::kSharedOffset.of(op))
         collectShared(op);
       collectGlobal(op);
     });
@@ -59,7 +59,7 @@ private:
     if (auto ring = dyn_cast<tile::RingOp>(owner); ring && synchronizesItself(ring))
       return;
     Footprint footprint = Footprint::of(owner);
-    unsigned start = owner->getAttrOfType<IntegerAttr>(attr::kSharedOffset).getInt();
+    unsigned start = *attr::kSharedOffset.of(owner);
     auto touch = [&](Operation *op, bool writes) {
       record({op, writes, owner, start, start + footprint.bytes});
     };
@@ -72,7 +72,7 @@ private:
     }
     for (Value alias : aliasesOf(owner->getResult(0))) {
       for (Operation *user : alias.getUsers()) {
-        if (isa<tile::AwaitOp>(user) && !owner->hasAttr(kPrivateRing))
+        if (isa<tile::AwaitOp>(user) && !isPerThread(owner))
           synchronizing.insert(user);
         else if (isa<tile::FetchOp, tile::WarpgroupDotOp, tile::DotWaitOp, tile::ReleaseOp>(user))
           touch(user, false);
@@ -99,7 +99,7 @@ private:
       // A ring's own steps order its slots, except that a slot is free only when all have left it.
       if (isa<tile::RingOp>(later.owner))
         return isa<tile::ReleaseOp>(earlier.op) && isa<tile::AcquireOp>(later.op) &&
-               !later.owner->hasAttr(kPrivateRing);
+               !isPerThread(later.owner);
       // Pointers into scratch memory are compared like any others.
       if (isa<tile::ScratchOp>(later.owner))
         return false;

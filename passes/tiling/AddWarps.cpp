@@ -1,7 +1,7 @@
 // The add-warps pass: a kernel whose tiles overflow its warps' registers gets a full block.
 
 #include "ir/Options.h"
-#include "passes/Remarks.h"
+#include "ir/Remarks.h"
 #include "passes/tiling/Capacity.h"
 
 using namespace mlir;

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "passes/analysis/Affine.h"
-#include "passes/analysis/Regularity.h"
+#include "analysis/Affine.h"
+#include "analysis/Regularity.h"
 
 namespace despina::tiling {
 

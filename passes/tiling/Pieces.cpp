@@ -1,6 +1,6 @@
 #include "passes/tiling/Pieces.h"
 
-#include "passes/analysis/Affine.h"
+#include "analysis/Affine.h"
 
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/Support/SaveAndRestore.h"

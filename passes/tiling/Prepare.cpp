@@ -1,7 +1,7 @@
 #include "passes/tiling/Prepare.h"
 
-#include "passes/analysis/Aliasing.h"
-#include "passes/analysis/Junction.h"
+#include "analysis/Aliasing.h"
+#include "analysis/Junction.h"
 #include "passes/tiling/Combiner.h"
 
 using namespace mlir;

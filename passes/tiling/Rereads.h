@@ -2,8 +2,8 @@
 
 #pragma once
 
+#include "analysis/Aliasing.h"
 #include "ir/Dialect.h"
-#include "passes/analysis/Aliasing.h"
 
 namespace despina::tiling {
 

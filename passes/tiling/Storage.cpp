@@ -1,6 +1,6 @@
 #include "passes/tiling/Storage.h"
 
-#include "passes/Remarks.h"
+#include "ir/Remarks.h"
 
 using namespace mlir;
 using namespace despina::tile;

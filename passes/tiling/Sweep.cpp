@@ -1,8 +1,8 @@
 #include "passes/tiling/Sweep.h"
 
+#include "analysis/Recompute.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/layouts/Recompute.h"
+#include "ir/Remarks.h"
 #include "passes/tiling/Misalignment.h"
 
 using namespace mlir;
@@ -226,7 +226,7 @@ Values Sweep::along(unsigned axis, const Window &outer, ValueRange carried, Body
                   function_ref<Values(Value, ValueRange)> trip) {
     values = emitLoop(builder, lower, upper, step, values, [&](Value at, ValueRange inner) {
       // These loops keep enough loads in flight. Running ahead would only cost registers.
-      builder.getBlock()->getParentOp()->setAttr(attr::kNumStages, builder.getI32IntegerAttr(1));
+      attr::kNumStages.set(builder.getBlock()->getParentOp(), 1);
       return trip(at, inner);
     });
   };

@@ -14,7 +14,7 @@
 
 #pragma once
 
-#include "passes/analysis/Regularity.h"
+#include "analysis/Regularity.h"
 #include "passes/tiling/Pieces.h"
 
 namespace despina::tiling {

@@ -1,9 +1,9 @@
 // The tile-large pass. Each op that uses up a large tile (a store, a reduction) becomes loops that
 // ask for its operands' pieces. The large tiles themselves are then dead.
 
+#include "analysis/LastReads.h"
 #include "ir/Options.h"
-#include "passes/Remarks.h"
-#include "passes/pipelining/StreamLastReads.h"
+#include "ir/Remarks.h"
 #include "passes/tiling/Combiner.h"
 #include "passes/tiling/Prepare.h"
 #include "passes/tiling/Sweep.h"
@@ -21,9 +21,6 @@ namespace {
 /// A tile that stays whole spills to local memory. Past this many times what fits, it would take
 /// minutes to compile.
 constexpr int64_t kMaxOverflow = 8;
-/// From rows of this size to twice it, an H100's caches hold one for each multiprocessor, and not
-/// two.
-constexpr int64_t kLoneRowBytes = 256 << 10;
 
 class Tiler {
 public:
@@ -416,9 +413,9 @@ LogicalResult runTileLarge(ModuleOp module) {
     for (ArrayRef<Operation *> group : groups)
       tiler.tile(group);
     tiler.fillSlots();
-    if (int64_t bytes = tiler.streamLastPasses();
-        bytes >= kLoneRowBytes && bytes <= 2 * kLoneRowBytes)
-      kernel->getParentOp()->setAttr(attr::kLoneBlocks, UnitAttr::get(kernel.getContext()));
+    int64_t lone = KernelOptions::of(kernel).target->tuning.loneRowBytes;
+    if (int64_t bytes = tiler.streamLastPasses(); lone && bytes >= lone && bytes <= 2 * lone)
+      attr::kLoneBlocks.set(kernel->getParentOp());
   }
   // The sinks stay until now, as the record of what the program wrote and when.
   for (ArrayRef<Operation *> group : llvm::reverse(groups))

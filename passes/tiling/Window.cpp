@@ -24,7 +24,7 @@ Values emitLoop(Builder &builder, Value lower, Value upper, int64_t step, ValueR
       getConstantIntValue(lower) >= getConstantIntValue(upper))
     return carried;
   auto loop = scf::ForOp::create(builder, lower, upper, i32(builder, step), carried);
-  loop->setAttr(attr::kUnroll, builder.getI32IntegerAttr(1));
+  attr::kUnroll.set(loop, 1);
   OpBuilder::InsertionGuard guard(builder);
   loop.getBody()->clear();
   builder.setInsertionPointToStart(loop.getBody());

@@ -7,13 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._arguments import type_name
-from ._native import Gpu
+from ._native import Gpu, target_for
 
 # CUdevice_attributes.
 _MULTIPROCESSORS, _MEMORY_KILOHERTZ, _MEMORY_BUS_BITS = 16, 36, 37
-
-# Dense 16-bit multiply-adds of one multiprocessor's tensor cores in one clock, by compute capability.
-_TENSOR_RATES = {80: 1024, 86: 512, 87: 1024, 89: 512, 90: 2048, 100: 4096}
 
 
 def _gpu(device: Any) -> Gpu:
@@ -36,16 +33,16 @@ def get_dram_gbps(device: Any = None) -> float:
 
 
 def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: Any = None) -> float:
-    """`clock_rate` is in kHz. A GPU that is not known is taken to be like sm_89."""
+    """`clock_rate` is in kHz."""
     gpu = _gpu(device)
-    rate = _TENSOR_RATES.get(gpu.capability, _TENSOR_RATES[89])
+    rate = target_for(gpu.capability)["products"]
     return _teraflops(gpu, rate * 16 / _element_bits(dtype), clock_rate)
 
 
 def get_max_simd_tflops(dtype: Any, clock_rate: float, device: Any = None) -> float:
     """`clock_rate` is in kHz."""
     gpu = _gpu(device)
-    lanes = 64 if gpu.capability == 80 else 128
+    lanes = target_for(gpu.capability)["multiply_adds"]
     return _teraflops(gpu, lanes * (2 if _element_bits(dtype) == 16 else 1), clock_rate)
 
 

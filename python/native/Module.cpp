@@ -7,6 +7,7 @@
 #include "python/native/Arrays.h"
 #include "python/native/Graphs.h"
 #include "python/native/Launcher.h"
+#include "python/native/Model.h"
 #include "python/native/PythonHost.h"
 #include "runtime/cuda/Gpu.h"
 
@@ -231,6 +232,7 @@ PYBIND11_MODULE(_native, module) {
   despina::defineCode(module);
   despina::defineGpu(module);
   despina::defineCache(module);
+  despina::defineModel(module);
   despina::defineLauncher(module);
   despina::defineAheadOfTime(module);
   despina::defineGraphs(module);

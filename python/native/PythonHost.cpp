@@ -134,7 +134,8 @@ py::tuple toPython(const Outline &outline) {
 py::list toPython(ArrayRef<Remark> remarks) {
   py::list list;
   for (const Remark &remark : remarks)
-    list.append(py::make_tuple(toPython(remark.file), remark.line, toPython(remark.text)));
+    list.append(py::make_tuple(toPython(remark.file), remark.line, toPython(remark.text),
+                               toPython(remark.kind)));
   return list;
 }
 

@@ -6,8 +6,8 @@
 
 #pragma once
 
-#include "runtime/KernelInfo.h"
 #include "runtime/sim/Program.h"
+#include "target/KernelInfo.h"
 
 namespace despina::sim {
 

@@ -5,6 +5,7 @@
 #include "runtime/sim/TensorMaps.h"
 #include "runtime/sim/Unwritten.h"
 #include "runtime/sim/ptx/Parser.h"
+#include "target/Target.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -19,27 +20,12 @@ using llvm::formatv;
 
 namespace {
 
-/// The limits of a generation of GPUs, and the size of its largest member.
-struct Limits {
-  unsigned sharedBytesPerBlock, threadsPerMultiprocessor, blocksPerMultiprocessor, multiprocessors;
-
-  static Limits of(unsigned computeCapability) {
-    if (computeCapability >= 90)
-      return {227 * 1024, 2048, 32, 132};
-    if (computeCapability >= 89)
-      return {99 * 1024, 1536, 24, 142};
-    if (computeCapability >= 86)
-      return {99 * 1024, 1536, 16, 84};
-    return {163 * 1024, 2048, 32, 108};
-  }
-};
-
 class Simulator final : public Device {
 public:
   explicit Simulator(unsigned computeCapability)
-      : limits(Limits::of(computeCapability)),
+      : target(*Target::forDevice(computeCapability)),
         deviceProperties{formatv("simulated sm_{0}", computeCapability), computeCapability,
-                         simulatedMultiprocessors, limits.sharedBytesPerBlock, true} {}
+                         simulatedMultiprocessors, target.maxSharedBytes(), true} {}
 
   const DeviceProperties &properties() const override { return deviceProperties; }
 
@@ -76,7 +62,7 @@ public:
     return ArrayExtent{"scratch memory", address, address + found->second->getBufferSize()};
   }
 
-  const Limits limits;
+  const Target target;
 
 private:
   llvm::Error checkFits(const Program &program, const KernelInfo &info) const;
@@ -90,11 +76,11 @@ class SimulatedKernel final : public LoadedKernel {
 public:
   SimulatedKernel(const Simulator &device, Program decoded, KernelInfo kernelInfo)
       : device(device), program(std::move(decoded)), info(std::move(kernelInfo)) {
-    const Limits &limits = device.limits;
+    Target target = device.target;
     kernelResources.spillBytes = program.localBytes;
     kernelResources.blocksPerMultiprocessor =
-        std::min({limits.blocksPerMultiprocessor, limits.threadsPerMultiprocessor / info.threads,
-                  (limits.sharedBytesPerBlock + sharedBase) / program.sharedEnd});
+        std::min({target->limits.blocks, target->limits.warps * 32 / info.threads,
+                  target->limits.sharedBytes / program.sharedEnd});
     // One block on each multiprocessor, so that even a small persistent grid has to loop.
     kernelResources.residentBlocks = llvm::alignTo(simulatedMultiprocessors, info.clusterSize);
   }
@@ -123,15 +109,14 @@ llvm::Error Simulator::checkFits(const Program &program, const KernelInfo &info)
       (program.requiredThreads && program.requiredThreads != info.threads))
     return createStringError(
         formatv("the kernel cannot run in blocks of {0} threads", info.threads));
-  if (info.clusterSize < 1 ||
-      info.clusterSize > (deviceProperties.computeCapability >= 90 ? 8 : 1) ||
+  if (info.clusterSize < 1 || info.clusterSize > (target.has(Feature::Clusters) ? 8 : 1) ||
       (program.requiredClusterSize && program.requiredClusterSize != info.clusterSize))
     return createStringError(
         formatv("the kernel cannot run in clusters of {0} blocks", info.clusterSize));
-  if (program.sharedEnd - sharedBase > limits.sharedBytesPerBlock)
+  if (program.sharedEnd - sharedBase > target.maxSharedBytes())
     return createStringError(
         formatv("the kernel needs {0} bytes of shared memory, and a {1} has {2}",
-                program.sharedEnd - sharedBase, deviceProperties.name, limits.sharedBytesPerBlock));
+                program.sharedEnd - sharedBase, deviceProperties.name, target.maxSharedBytes()));
   if (program.parameters.size() != info.arguments.size() + info.derived.size())
     return createStringError(formatv("the PTX has {0} parameters, and its description has {1}",
                                      program.parameters.size(),
@@ -177,8 +162,8 @@ llvm::Error SimulatedKernel::launch(const Launch &launch) const {
     if (std::optional<ArrayExtent> extent = device.scratchAt(address))
       scratch.push_back(*extent);
   }
-  unsigned residentClusters =
-      device.limits.multiprocessors * kernelResources.blocksPerMultiprocessor / info.clusterSize;
+  unsigned residentClusters = device.target->limits.multiprocessors *
+                              kernelResources.blocksPerMultiprocessor / info.clusterSize;
   return run(launch, scratch, residentClusters);
 }
 

@@ -6,7 +6,7 @@
 
 namespace despina {
 
-/// `computeCapability` is 80, 86, 89 or 90.
+/// Of a GPU whose compute capability is at least 80, as 90 is for 9.0.
 std::unique_ptr<Device> createSimulator(unsigned computeCapability);
 
 } // namespace despina

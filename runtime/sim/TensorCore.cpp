@@ -42,10 +42,10 @@ using Doubles = double __attribute__((vector_size(8 * width)));
 /// The figures for sm_90 reproduce the results recorded in test/sim/probes.txt. Those for
 /// earlier GPUs are the published ones.
 static Adder adderFor(const MatrixProduct &product) {
-  bool hopper = product.computeCapability >= 90;
+  bool isWide = product.target.has(Feature::WideSums);
   if (product.a.bits == 8)
-    return {hopper ? 32U : 16U, 13, 13};
-  return {(hopper ? 16U : 8U) / (product.a.is(formatTF32) ? 2 : 1), hopper ? 25 : 24, 23};
+    return {isWide ? 32U : 16U, 13, 13};
+  return {(isWide ? 16U : 8U) / (product.a.is(formatTF32) ? 2 : 1), isWide ? 25 : 24, 23};
 }
 
 /// A tf32 operand's low bits are ignored.
@@ -220,7 +220,7 @@ void MatrixProduct::compute(ArrayRef<uint64_t> left, ArrayRef<uint64_t> right,
     computeIntegers(*this, left, right, sums);
   else if (a.is(formatF64))
     computeDoubles(*this, left, right, sums);
-  else if (a.bits == 8 && computeCapability >= 90 && !isWarpgroup)
+  else if (a.bits == 8 && !target.has(Feature::Fp8WarpProducts) && !isWarpgroup)
     computeWidened(*this, left, right, sums);
   else
     computeFloats(*this, left, right, sums);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "runtime/sim/ptx/Statement.h"
+#include "target/Target.h"
 
 #include "llvm/ADT/ArrayRef.h"
 
@@ -20,7 +21,7 @@ struct MatrixProduct {
   bool negates = false;   ///< The product.
   bool saturates = false; ///< For integers.
   bool isWarpgroup = false;
-  unsigned computeCapability = 0;
+  Target target;
 
   /// The matrices are row-major, with the bits of one element in each word.
   void compute(llvm::ArrayRef<uint64_t> left, llvm::ArrayRef<uint64_t> right,

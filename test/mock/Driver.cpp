@@ -62,7 +62,7 @@ struct Allocation {
 struct State {
   std::recursive_mutex mutex;
   int capability = setting("MOCK_CUDA_CAPABILITY", 90);
-  std::unique_ptr<Device> simulator = createSimulator(std::clamp(capability, 80, 90));
+  std::unique_ptr<Device> simulator = createSimulator(std::max(capability, 80));
   std::array<CUctx_st, 2> contexts = {{{0}, {1}}};
   CUctx_st smallContext = {0, 1};
   std::map<uint64_t, Allocation, std::greater<>> allocations;

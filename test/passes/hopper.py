@@ -12,12 +12,12 @@
 # RUN: %{without} warpgroups | FileCheck %s --check-prefix THREADS --implicit-check-not warpgroup_dot
 # RUN: %{without} copy-engine | FileCheck %s --check-prefix THREADS
 # RUN: %{without} persist | FileCheck %s --check-prefix ONCE
-# RUN: %{without} multicast | FileCheck %s --check-prefix SINGLY --implicit-check-not tile.multicast --implicit-check-not cluster_size
+# RUN: %{without} multicast | FileCheck %s --check-prefix SINGLY --implicit-check-not '{multicast}' --implicit-check-not cluster_size
 # RUN: %{without} bulk-stores | FileCheck %s --check-prefix PLAIN-STORE --implicit-check-not tile.store_view
 # RUN: %{without} overlap-dots | FileCheck %s --check-prefix IN-ORDER
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products --disable take-turns | FileCheck %s --check-prefix NO-TURNS --implicit-check-not _turn
 # RUN: %{run} --num-warps 4 --emit scheduled --kernel two_products | FileCheck %s --check-prefix ONE-GROUP --implicit-check-not _turn
-# RUN: %{run} --num-warps 8 --emit scheduled --kernel triangular | FileCheck %s --check-prefixes SINGLY,PLAIN-STORE --implicit-check-not tile.multicast --implicit-check-not tile.store_view
+# RUN: %{run} --num-warps 8 --emit scheduled --kernel triangular | FileCheck %s --check-prefixes SINGLY,PLAIN-STORE --implicit-check-not '{multicast}' --implicit-check-not tile.store_view
 # DEFINE: %{four} = %{run} --num-warps 4 --emit scheduled --kernel product
 # RUN: %{four} | FileCheck %s --check-prefix HALF
 # RUN: %{four} --disable share-multiprocessors | FileCheck %s --check-prefix ALL
@@ -33,9 +33,9 @@ import despina.language as tl
 
 
 # PRODUCT: tile.cluster_size = 2 {{.*}} tile.grid_mode = "persistent"
-# PRODUCT: tile.specialize producer
+# PRODUCT: tile.specialize attributes {{.*}} producer
 # PRODUCT:   tile.acquire
-# PRODUCT:   tile.copy_view {{.*}} {tile.multicast}
+# PRODUCT:   tile.copy_view {{.*}} {multicast}
 # PRODUCT: } consumer {
 # PRODUCT:   tile.await
 # PRODUCT:   tile.warpgroup_dot
@@ -103,8 +103,8 @@ def watched(a, b, out, M, K):
     tl.store(out + 128 + m * 128 + n, total)
 
 
-# ROTATED: tile.warpgroup_dot {{.*}} {tile.begins_turn}
-# ROTATED: tile.warpgroup_dot {{.*}} {tile.ends_turn}
+# ROTATED: tile.warpgroup_dot {{.*}} {begins_turn}
+# ROTATED: tile.warpgroup_dot {{.*}} {ends_turn}
 # ROTATED-NEXT: tile.dot_wait 1
 # ROTATED: math.exp
 # ROTATED: tile.dot_wait 0

@@ -62,7 +62,7 @@ def product(a, b, out, trips):
 # REGISTERS: %[[NEXT:.*]] = tile.load {{.*}} if
 # REGISTERS: scf.yield %[[NEXT]]
 
-# PRIVATE: tile.ring {tile.private
+# PRIVATE: tile.ring {per_thread
 # PRIVATE-NOT: tile.barrier
 # PRIVATE: tile.await
 # PRIVATE-NEXT: tile.fetch
@@ -105,7 +105,7 @@ def held_back(links, out, steps):
 
 # Eight trips of 2 KB are in flight, but a short run of the loop takes a plain copy of it.
 # DEEP: scf.if
-# DEEP: tile.ring {tile.private{{.*}} : !ring
+# DEEP: tile.ring {per_thread{{.*}} : !ring
 # DEEP-COUNT-8: tile.commit
 # DEEP: scf.for
 # DEEP: } else {

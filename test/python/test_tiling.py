@@ -300,7 +300,9 @@ def test_weights_that_fit_in_shared_memory_only_one_at_a_time(device, arch):
     compiled = two_layers[(1,)](*arrays, 2, 128, num_warps=8)
     np.testing.assert_array_equal(device.get(arrays[3]), x @ first @ second)
     if arch == "sm_80":
-        assert "operands bypass shared memory" in compiled.explain()
+        assert [remark.text for remark in compiled.remarks if remark.kind == "given up"] == [
+            "loads stay in their loops, as shared memory has no room"
+        ]
 
 
 @despina.jit

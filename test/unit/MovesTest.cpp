@@ -1,7 +1,7 @@
 // Runs every kind of move between random layouts on the simulator. The layouts that kernels get
 // are a small part of those that a move must accept.
 
-#include "passes/shared/Moves.h"
+#include "analysis/shared/Moves.h"
 
 #include "test/unit/RandomKernel.h"
 
@@ -81,7 +81,7 @@ TEST_F(Moves, StageAndFetch) {
     auto y = FetchOp::create(b, tileOf(to),
                              StageOp::create(b, shared.bufferOf(getElementTypeOrSelf(x)), x));
     if (below(2))
-      y->setAttr(attr::kFused, b.getUnitAttr());
+      attr::kFused.set(y);
     check(y, [&](const Shape &at) { return positionOf(at, shape); });
 
     bool matrices = AccessForm::canStoreMatrices(from, options.target);

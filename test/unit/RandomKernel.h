@@ -49,7 +49,7 @@ protected:
   unsigned below(size_t limit) { return random() % limit; }
 
   void begin() {
-    options.target.capability = below(2) ? 80 : 90;
+    options.target = *Target::forDevice(below(2) ? 80 : 90);
     options.numWarps = large ? 8 : 1 << below(4);
     bytes = large ? 8 : 1 << below(4);
     module = ModuleOp::create(b.getLoc());
@@ -144,7 +144,7 @@ protected:
 
   llvm::Error run(const GeneratedCode &code, std::vector<uint8_t> &input,
                   std::vector<uint8_t> &output) {
-    std::unique_ptr<Device> device = createSimulator(options.target.capability);
+    std::unique_ptr<Device> device = createSimulator(options.target->capability);
     auto loaded = device->load(code.ptx, code.info);
     if (!loaded)
       return loaded.takeError();

@@ -7,7 +7,7 @@
 using namespace despina;
 using Kind = AccessForm::Kind;
 
-static const Target kAmpere{80}, kHopper{90};
+static const Target kAmpere = *Target::forDevice(80), kHopper = *Target::forDevice(90);
 
 TEST(SharedLayout, PanelsAreSwizzledAsTheHardwareDoes) {
   for (unsigned swizzle : {16, 32, 64, 128}) {
@@ -115,7 +115,7 @@ TEST(SharedLayout, AnAccumulatorLeavesAtFullWidth) {
        {std::pair(kAmpere, 1), std::pair(kHopper, 1), std::pair(kHopper, 0)}) {
     Layout stored = Layout::coalesced({64, 64}, axis, 8, 4);
     SharedLayout shared = SharedLayout::between(sums, stored, 2, target);
-    AccessForm write = AccessForm::widest(sums, shared, target.isHopper());
+    AccessForm write = AccessForm::widest(sums, shared, target.has(Feature::MatrixStores));
     AccessForm read = AccessForm::widest(stored, shared, true);
     EXPECT_EQ(std::tuple(write.bytes, write.conflict, read.bytes, read.conflict),
               std::tuple(16u, 1u, 16u, 1u));

@@ -10,8 +10,6 @@ Hint = dict[str, Any]
 
 # A line is worth a hint only if what it wastes is at least this part of its kernel's total.
 _MATTERS = 0.1
-# The compiler's remarks that begin so say why a faster way was closed to it.
-_REFUSALS = ("not a TMA copy", "not pipelined")
 
 
 def _hint(kind: str, place: dict[str, Any], text: str) -> Hint:
@@ -95,10 +93,10 @@ def _about_kernel(kernel: dict[str, Any], report: dict[str, Any]) -> Iterator[Hi
             if line["global_load_bytes"] > _MATTERS * kernel["totals"]["global_load_bytes"]
         }
         for remark in kernel["remarks"]:
-            if remark["text"].startswith(_REFUSALS) and (remark["file"], remark["line"]) in busy:
+            if remark["kind"] == "refused" and (remark["file"], remark["line"]) in busy:
                 yield _hint("slow path", remark, f"This load is {remark['text']}.")
     for remark in kernel["remarks"]:
-        if remark["text"] == "multiply-adds":
+        if remark["kind"] == "scalar":
             yield _hint(
                 "no tensor cores",
                 remark,

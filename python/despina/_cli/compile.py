@@ -11,7 +11,7 @@ import signal
 from pathlib import Path
 
 from .._explain import render_remarks
-from .._native import Standalone
+from .._native import Standalone, targets
 from .._ptxas import assemble
 
 _TEXT_STAGES = ("tile", "scheduled", "llvm", "ptx")
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def configure_kernel(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
     add("-s", "--signature", default="", help='one entry for each parameter: "*fp32:16, i32, 1024"')
-    add("--arch", choices=("sm_80", "sm_86", "sm_89", "sm_90a"), default=None, help="sm_90a by default")
+    add("--arch", choices=[target["name"] for target in targets()], default=None, help="sm_90a by default")
     add("--num-warps", type=_count, default=4)
     add("--num-stages", type=_count, default=3)
     add("--overlap", action="store_true", help="pointer arguments may overlap")

@@ -44,6 +44,7 @@ class Remark(NamedTuple):
     file: str
     line: int
     text: str
+    kind: str  # "done", "refused", "scalar", "given up" or "forecast".
 
 
 class _Stages(Mapping[str, Any]):
@@ -55,7 +56,7 @@ class _Stages(Mapping[str, Any]):
         return ("tile", "scheduled", "llvm", "ptx", "cubin")[: 5 if find_ptxas() else 4]
 
     @functools.cached_property
-    def _recovered(self) -> tuple[str, str, list[tuple[str, int, str]], Any]:
+    def _recovered(self) -> tuple[str, str, list[tuple[str, int, str, str]], Any]:
         return self._code.stages()
 
     def __getitem__(self, name: str) -> Any:

@@ -82,7 +82,9 @@ std::optional<MatrixProduct> takeMatrixProduct(Decoder &d, bool isWarpgroup) {
   product.a = d.takeType();
   product.b = d.takeType();
   product.saturates = !product.a.isFloat() && d.take("satfinite");
-  product.computeCapability = d.program.computeCapability;
+  product.target = Target::forDevice(d.program.computeCapability).value_or(*Target::forDevice(80));
+  if (isWarpgroup && !product.target.has(Feature::Warpgroups))
+    d.fail("does not exist on " + product.target->name);
   llvm::StringRef shape = d.takePrefixed("m").value_or("");
   if (shape.consumeInteger(10, product.m) || !shape.consume_front("n") ||
       shape.consumeInteger(10, product.n) || !shape.consume_front("k") ||

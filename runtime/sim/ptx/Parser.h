@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "runtime/KernelInfo.h"
 #include "runtime/sim/Program.h"
+#include "target/KernelInfo.h"
 
 #include "llvm/Support/Error.h"
 

@@ -1,0 +1,59 @@
+// What a block takes of a multiprocessor, and what it may take: registers and shared memory.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "ir/Layout.h"
+#include "ir/Options.h"
+
+namespace despina {
+
+constexpr unsigned kGroupWarps = 4;
+
+/// What a block has, when so many are to share a multiprocessor.
+struct Budget {
+  explicit Budget(const KernelOptions &options, unsigned blocks = 1, bool hasProducer = false);
+  /// Of the kernel around an op, as far as the passes have taken it.
+  static Budget of(mlir::Operation *op);
+
+  unsigned sharedBytes;
+  /// For each thread that holds tiles.
+  unsigned registers;
+  /// With a producer, all threads start with `launchRegisters`, and its warps keep only these.
+  unsigned launchRegisters, producerRegisters = 0;
+};
+
+/// How many blocks share a multiprocessor. With no `registers` at launch, they set no limit.
+unsigned residentBlocks(Target target, unsigned warps, unsigned sharedBytes,
+                        unsigned registers = 0);
+
+/// Addresses, counters and the temporaries of elementwise work, beside a loop's tiles.
+constexpr unsigned kOtherRegisters = 32;
+
+/// The registers in which a thread holds a laid-out tile, or a scalar.
+unsigned registersOf(mlir::Value value);
+
+/// The registers that a thread needs at each op of a laid-out kernel, were none spilled.
+class Pressure {
+public:
+  explicit Pressure(mlir::func::FuncOp kernel);
+
+  /// The most anywhere in an op.
+  unsigned during(mlir::Operation *op) const;
+
+private:
+  llvm::DenseMap<mlir::Operation *, std::pair<unsigned, unsigned>> spans;
+  std::vector<double> live; ///< After each position.
+};
+
+/// What a kernel takes, once it has been through all the passes.
+struct Resources {
+  explicit Resources(mlir::ModuleOp module);
+
+  unsigned warps, sharedBytes;
+  /// For each thread: as the driver counts them, and how many more it would need not to spill.
+  unsigned registers, spilled;
+  unsigned blocks; ///< On each multiprocessor.
+};
+
+} // namespace despina

@@ -1,0 +1,120 @@
+// The fit pass. See Passes.td.
+
+#include "analysis/Forecast.h"
+#include "analysis/Products.h"
+#include "ir/Remarks.h"
+#include "passes/Pipeline.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+namespace {
+
+/// What keeps tiles in shared memory, from the cheapest to do without.
+struct Luxury {
+  StringLiteral pass, text;
+};
+constexpr Luxury kLuxuries[] = {
+    {"pack-programs", "programs do not share blocks"},
+    {"bulk-stores", "stores are not TMA copies"},
+    {"hoist", "loads stay in their loops"},
+    {"keep-rows", "rows are read again from global memory"},
+    {"park-operands", "operands that never change stay in registers"},
+    {"pipeline-loads", "loads do not run ahead"},
+    {"copy-engine", "loads are not TMA copies"},
+    {"warpgroups", "products do not use wgmma"},
+};
+
+/// The kernel as the passes leave it under some options.
+struct Plan {
+  KernelOptions options;
+  OwningOpRef<ModuleOp> module;
+  std::vector<Diagnostic> diagnostics;
+  bool isDone = false, overflows = false;
+};
+
+class Fitter {
+public:
+  Fitter(ModuleOp module, PipelineRunner run)
+      : module(module), original(module.clone()), run(run) {}
+
+  Plan make(const KernelOptions &options);
+  /// With as few luxuries given up as make it fit.
+  Plan fit(const KernelOptions &options);
+  LogicalResult adopt(Plan plan);
+
+private:
+  void replaceModuleBy(ModuleOp other) {
+    module.getBodyRegion().takeBody(other.getBodyRegion());
+    module->setAttrs(other->getAttrDictionary());
+  }
+
+  ModuleOp module;
+  OwningOpRef<ModuleOp> original;
+  PipelineRunner run;
+  /// A plan that lost may have lost for the answer that it got.
+  int questions = 0;
+};
+
+Plan Fitter::make(const KernelOptions &options) {
+  Plan plan{options};
+  ScopedDiagnosticHandler keep(module.getContext(), [&](Diagnostic &diagnostic) {
+    plan.diagnostics.push_back(std::move(diagnostic));
+  });
+  replaceModuleBy(*OwningOpRef<ModuleOp>(original->clone()));
+  options.attachTo(module);
+  OpPassManager passes(ModuleOp::getOperationName());
+  buildPlan(passes, options);
+  plan.isDone = succeeded(run(passes));
+  plan.overflows = attr::kSharedBytes.of(module) > int(options.target.maxSharedBytes());
+  questions |= attr::kCrowdingQuestions.of(module).value_or(0);
+
+  plan.module = cast<ModuleOp>(module->cloneWithoutRegions());
+  plan.module->getBodyRegion().takeBody(module.getBodyRegion());
+  return plan;
+}
+
+Plan Fitter::fit(const KernelOptions &wished) {
+  Plan plan = make(wished);
+  KernelOptions options = wished;
+  for (const Luxury &luxury : kLuxuries)
+    if (plan.overflows && options.isEnabled(luxury.pass)) {
+      options.disabled.push_back(luxury.pass.str());
+      plan = make(options);
+    }
+  if (!plan.isDone)
+    return plan;
+  // The last one made it fit. Those before it may not have been needed.
+  for (size_t end = options.disabled.size(); end > wished.disabled.size() + 1; --end) {
+    options = plan.options;
+    options.disabled.erase(options.disabled.begin() + ptrdiff_t(end) - 2);
+    if (Plan richer = make(options); richer.isDone)
+      plan = std::move(richer);
+  }
+  return plan;
+}
+
+LogicalResult Fitter::adopt(Plan plan) {
+  KernelOptions wished = KernelOptions::of(*original);
+  replaceModuleBy(*plan.module);
+  if (questions)
+    attr::kCrowdingQuestions.set(module, questions);
+  for (Diagnostic &diagnostic : plan.diagnostics)
+    module.getContext()->getDiagEngine().emit(std::move(diagnostic));
+  if (!plan.isDone)
+    return failure();
+  for (const Luxury &luxury : kLuxuries)
+    if (wished.isEnabled(luxury.pass) && !plan.options.isEnabled(luxury.pass))
+      despina::remark(kernelOf(module), RemarkKind::GivenUp)
+          << luxury.text << ", as shared memory has no room";
+  return success();
+}
+
+} // namespace
+
+LogicalResult despina::runFit(ModuleOp module, PipelineRunner run) {
+  KernelOptions options = KernelOptions::of(module);
+  Fitter fitter(module, run);
+  return fitter.adopt(fitter.fit(options));
+}

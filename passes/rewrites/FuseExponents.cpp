@@ -1,0 +1,76 @@
+// The fuse-exponents pass. See Passes.td.
+
+#include "analysis/Products.h"
+#include "ir/Remarks.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace despina;
+using namespace despina::tile;
+
+constexpr double kLargestMaximum = 64;
+
+/// Whether an element's last few bits are lost in this use.
+static bool blurs(Operation *user) {
+  if (auto sum = dyn_cast<ReduceOp>(user))
+    return sum.getNumResults() == 1 && sum.getCombiner().front().getOperations().size() == 2 &&
+           isa<arith::AddFOp>(sum.getCombiner().front().front());
+  return isa<arith::TruncFOp>(user);
+}
+
+/// A factor that is the same everywhere, as a tile of another type.
+static Value uniform(ImplicitLocOpBuilder &b, Value factor, Type type) {
+  if (auto splat = factor.getDefiningOp<SplatOp>())
+    return SplatOp::create(b, type, splat.getSource());
+  if (SplatElementsAttr known; matchPattern(factor, m_Constant(&known)))
+    return arith::ConstantOp::create(b, known.resizeSplat(cast<ShapedType>(type)));
+  return nullptr;
+}
+
+static void fuse(arith::SubFOp difference) {
+  auto product = difference.getLhs().getDefiningOp<arith::MulFOp>();
+  auto maxima = difference.getRhs().getDefiningOp<BroadcastOp>();
+  if (!product || !maxima || !product->hasOneUse() || !difference->hasOneUse() ||
+      product->getBlock() != difference->getBlock() || !getElementTypeOrSelf(product).isF32())
+    return;
+  Operation *power = *difference->user_begin();
+  if (!isa<math::Exp2Op, math::ExpOp>(power) || !llvm::all_of(power->getUsers(), blurs) ||
+      !isAmongProducts(difference))
+    return;
+
+  ImplicitLocOpBuilder b(difference.getLoc(), difference);
+  Value rows = maxima.getSource(), source = product.getLhs();
+  auto type = cast<ShapedType>(rows.getType());
+  Value factor = uniform(b, product.getRhs(), type);
+  if (!factor) {
+    source = product.getRhs();
+    factor = uniform(b, product.getLhs(), type);
+  }
+  if (!factor)
+    return;
+  auto constant = [&](double value) -> Value {
+    return arith::ConstantOp::create(b, DenseElementsAttr::get(type, float(value)));
+  };
+  auto spread = [&](Value x) -> Value { return BroadcastOp::create(b, maxima.getType(), x); };
+  Value isSmall = arith::CmpFOp::create(b, arith::CmpFPredicate::OLE, math::AbsFOp::create(b, rows),
+                                        constant(kLargestMaximum));
+  Value early = spread(arith::SelectOp::create(b, isSmall, constant(1), factor));
+  Value late = spread(arith::SelectOp::create(b, isSmall, factor, constant(1)));
+  Value scaled = RescaleOp::create(b, source, early);
+  difference->replaceAllUsesWith(
+      math::FmaOp::create(b, scaled, late, spread(arith::NegFOp::create(b, rows))));
+  despina::remark(power) << "its factor is applied in one step with the subtraction";
+  difference.erase();
+  product.erase();
+}
+
+namespace despina {
+
+LogicalResult runFuseExponents(ModuleOp module) {
+  if (KernelOptions::of(module).fuseMultiplyAdd)
+    module.walk(fuse);
+  return success();
+}
+
+} // namespace despina
