@@ -17,6 +17,7 @@ using namespace despina;
 static py::dict describe(Target target) {
   using namespace py::literals;
   return py::dict("name"_a = target.name(), "capability"_a = target->capability,
+                  "resident_warps"_a = target->limits.warps,
                   "products"_a = target->rates.peakProducts,
                   "multiply_adds"_a = target->rates.multiplyAdds);
 }

@@ -50,7 +50,7 @@ def test_a_notebook_gets_a_page(arch):
     page = parse(text._repr_html_())
     assert page.find(".//script") is None and '<script>alert("&amp;")' in line_of(page, "tl.zeros")["source"]
     for remark in product.warmup(a, a, out, 4).remarks:
-        assert remark.text in "".join(page.itertext())
+        assert remark.text in [each.text for each in page.findall(f".//div[@title='{remark.kind}']")]
     dot = line_of(page, "tl.dot")
     assert int(dot["PTX"]) >= 4 and line_of(page, "def window")["PTX"] == ""
     name = re.search(r"(L\d+) 64×64 f32", dot["source"])[1]

@@ -17,9 +17,9 @@ def summarize(name: str, arch: str, threads: int, shared: int, registers: int, s
     return f"{name} for {arch}: {threads} threads, {shared} bytes of shared memory, {uses}"
 
 
-def render_remarks(remarks: Iterable[Sequence[Any]]) -> Iterator[str]:
+def render_remarks(remarks: Iterable[tuple[str, int, str, str]]) -> Iterator[str]:
     by_place: dict[tuple[str, int], collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for file, line, text, *_ in remarks:
+    for file, line, text, _ in remarks:
         by_place[file, line][text] += 1
     for (file, line), texts in sorted(by_place.items()):
         if file:
@@ -33,7 +33,7 @@ class Subject:
     """One compiled kernel."""
 
     heading: str
-    remarks: Sequence[Sequence[Any]]  # Each starts with a file, a line and a text.
+    remarks: Sequence[tuple[str, int, str, str]]  # As a compiler.Remark.
     outline: Any
     ptx: str
     counters: Sequence[Mapping[str, Any]] = ()  # Of a launch, by line.

@@ -70,9 +70,11 @@ def _brief(count: int) -> str:
 class _Page:
     def __init__(self, subject: Subject) -> None:
         self.kernel = Op.read(subject.outline)
-        self.remarks: dict[Place, dict[str, None]] = collections.defaultdict(dict)
-        for file, line, text, *_ in subject.remarks:
-            self.remarks[file, line][text] = None
+        self.remarks: dict[Place, dict[str, Markup]] = collections.defaultdict(dict)
+        for file, line, text, kind in subject.remarks:
+            self.remarks[file, line][text] = tag(
+                "div", text, kind=f"remark {kind.replace(' ', '-')}", title=kind
+            )
         ops = [op for op in self.kernel.walk() if op.name != "builtin.module"]
         self.places = list(dict.fromkeys([op.place for op in ops] + list(self.remarks)))
 
@@ -108,7 +110,7 @@ class _Page:
             counts.append(tag("td", _brief(count), kind="count", style=bar))
         text = linecache.getline(*place).rstrip()
         text = text[:indent].lstrip() + text[indent:]
-        notes = [tag("div", remark, kind="remark") for remark in self.remarks.get(place, ())]
+        notes = list(self.remarks.get(place, {}).values())
         tiles = [
             [
                 tag(
@@ -148,7 +150,7 @@ def draw_kernel(subject: Subject) -> Markup:
         )
     homeless = [place for place in page.remarks if not linecache.getline(*place)]
     parts = [tag("h2", name), tag("p", uses)]
-    parts += [tag("p", remark, kind="remark") for place in homeless for remark in page.remarks[place]]
+    parts += [remark for place in homeless for remark in page.remarks[place].values()]
     parts += [page.source(), tag("p", legend, kind="dim")]
     if schedules := list(draw_schedules(page.kernel, page.name_lines)):
         parts += [tag("h3", "One trip of each loop"), tag("div", schedules, kind="figures")]

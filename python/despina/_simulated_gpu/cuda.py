@@ -34,7 +34,7 @@ def _properties(device: Any = None) -> types.SimpleNamespace:
         shared_memory_per_multiprocessor=shared + 1024,
         regs_per_multiprocessor=65536,
         max_threads_per_block=1024,
-        max_threads_per_multi_processor=2048 if capability % 10 == 0 else 1536,
+        max_threads_per_multi_processor=32 * _native.target_for(capability)["resident_warps"],
         warp_size=32,
         L2_cache_size=0,
         is_integrated=0,
