@@ -41,6 +41,18 @@ Axis freshAxis(Role role, Index extent, Axes &taken) {
     }
 }
 
+/// Tensor cores take one product's result as the next one's left factor, where it lies, if the next
+/// sums over its columns. So such a result goes left, and otherwise the grid's axes become rows.
+void orient(Use &left, Use &right) {
+  auto rank = [](const Use &own, const Use &other) {
+    return std::pair(own.node->followsProduct, llvm::any_of(own.axes, [&](Axis axis) {
+                       return roleOf(axis) == Role::Grid && !llvm::is_contained(other.axes, axis);
+                     }));
+  };
+  if (rank(right, left) > rank(left, right))
+    std::swap(left, right);
+}
+
 /// Adds what must hold for `at` to lie within `sizes`, unless it always does.
 void addBounds(Indices &conditions, ArrayRef<Index> at, ArrayRef<Index> sizes) {
   for (auto [index, size] : llvm::zip(at, sizes))
@@ -159,10 +171,11 @@ Use Expander::apply(TensorId id, StringRef function, Type type, ArrayRef<Use> op
   Node node{Node::Map, id, type, {}, {operands.begin(), operands.end()}, findFunction(function)};
   // The largest operand keeps its order, and computed ones before loaded ones.
   node.axes = llvm::max_element(operands, [](const Use &a, const Use &b) {
-                return std::pair(a.axes.size(), a.node->kind > Node::Load) <
-                       std::pair(b.axes.size(), b.node->kind > Node::Load);
+                return std::tuple(a.axes.size(), a.node->followsProduct, a.node->kind > Node::Load) <
+                       std::tuple(b.axes.size(), b.node->followsProduct, b.node->kind > Node::Load);
               })->axes;
   for (const Use &use : operands) {
+    node.followsProduct |= use.node->followsProduct && use.axes.size() == node.axes.size();
     // A missing axis goes before the next one that its operand has.
     Axis *place = node.axes.end();
     for (Axis axis : llvm::reverse(use.axes))
@@ -316,6 +329,8 @@ Use Expander::reduce(TensorId id, const Indices &at) {
   for (unsigned i : llvm::seq(tensor.factors().size()))
     node.operands.push_back(term(id, i, values));
   if (node.operands.size() == 2) {
+    orient(node.operands[0], node.operands[1]);
+    node.followsProduct = true;
     node.factorType = graph[tensor.operands[0]].element;
     // The order of a `dot`: batch, rows, columns.
     for (Axis axis : node.operands[0].axes)
@@ -446,7 +461,8 @@ Use Expander::compute(TensorId id, const Indices &at) {
           jumps && use.node->type != type && use.node->kind != Node::Constant)
         use = apply(source, "cast", type, use);
     }
-    if (tensor.isMap("convert") && widened(operands[0].node->type) == widened(tensor.element))
+    if ((tensor.isMap("convert") && widened(operands[0].node->type) == widened(tensor.element)) ||
+        (tensor.isMap("cast") && operands[0].node->type == tensor.element))
       return operands[0];
     return apply(id, tensor.function,
                  tensor.isMap("cast") ? tensor.element : widened(tensor.element), operands);

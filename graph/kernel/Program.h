@@ -74,6 +74,7 @@ struct Node {
   Use peak;              ///< The maximum in whose loop this sum may run.
   mlir::Type factorType; ///< Of a sum of products, as the tensor cores would take its operands.
   bool tf32 = false;
+  bool followsProduct = false; ///< Whether it is a product, or is made from one element by element.
 
   bool isLooped() const {
     return kind == Reduce &&

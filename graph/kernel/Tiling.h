@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "graph/kernel/Program.h"
+#include "graph/kernel/Work.h"
 
 namespace despina::graph {
 
@@ -34,22 +34,20 @@ inline bool isDot(int64_t rows, int64_t columns, int64_t depth) {
 
 /// How many times more an access costs than its bytes, if they lie in runs of this length.
 double wasteOf(double runBytes);
-/// The elements that lie together in a tile of a load or a store of a tensor with strides.
-int64_t runOf(const Tensor &tensor, const Node &access, const Tiling &tiling);
 
 /// The time of a program's launch under any tiling.
 class CostModel {
 public:
-  CostModel(const Graph &graph, const Program &program);
-  ~CostModel();
+  CostModel(const Graph &graph, const Program &program)
+      : machine(graph.machine), work(graph, program) {}
 
   /// The axes that a tiling must size, in its order.
-  llvm::ArrayRef<Axis> axes() const;
+  llvm::ArrayRef<Axis> axes() const { return work.axes; }
   double microseconds(llvm::ArrayRef<int64_t> blocks, unsigned warps) const;
 
 private:
-  struct Implementation;
-  std::unique_ptr<Implementation> implementation;
+  const Machine &machine;
+  Work work;
 };
 
 struct Kernel {

@@ -43,7 +43,7 @@ double costOf(const Tensor &tensor, Access access) {
   Index address = tensor.address(access.node->at);
   bool divides =
       llvm::any_of(address.variables(), [&](Axis axis) { return !address.coefficientOf(axis); });
-  return moved * wasteOf(bytes * double(runOf(tensor, *access.node, tiling))) *
+  return moved * wasteOf(bytes * double(runOf(stridesOf(tensor, *access.node, tiling.axes), tiling.blocks, false))) *
          (divides ? 1.15 : 1);
 }
 

@@ -131,12 +131,25 @@ void makeOnline(Operation *op) {
   }
 }
 
-bool feedsOnlyPeakedSums(Operation *op, unsigned steps = 0) {
-  return steps <= kMostSteps && llvm::all_of(op->getUsers(), [&](Operation *user) {
+/// Whether it only ever scales terms that are summed.
+bool feedsOnlySums(Operation *op, unsigned steps = 0) {
+  return steps <= kMostSteps + 4 && llvm::all_of(op->getUsers(), [&](Operation *user) {
            Form form = Form::of(user);
-           bool passesOn = form.isMap("mul") || form.isMap("convert") || form.isMap("cast");
-           return form.peaked || (passesOn && feedsOnlyPeakedSums(user, steps + 1));
+           bool passesOn = form.kind == Kind::Map &&
+                           llvm::is_contained({"mul", "convert", "cast", "neg", "add", "sub", "where"}, form.function);
+           return (form.kind == Kind::Reduce && form.function == "sum") ||
+                  (passesOn && feedsOnlySums(user, steps + 1));
          });
+}
+
+/// Adds the `exp(s - m)` that `op` is, but for conversions.
+void findTerms(Operation *op, SetVector<Operation *> &found, unsigned steps = 0) {
+  Form form = Form::of(op);
+  if (form.isMap("exp") && widened(form.element).isF32() &&
+      open(skipConversions(form.reads[0])).isMap("sub"))
+    found.insert(op);
+  else if (form.isMap("convert") && steps < kMostSteps)
+    findTerms(form.reads[0].tensor.getDefiningOp(), found, steps + 1);
 }
 
 } // namespace
@@ -145,11 +158,13 @@ void makeOnline(ModuleOp module) {
   for (Operation &op : *module.getBody())
     makeOnline(&op);
   eraseUnused(module);
+  SetVector<Operation *> terms;
   for (Operation &op : *module.getBody())
-    if (Form form = Form::of(&op); form.isMap("exp") && widened(form.element).isF32() &&
-                                   open(skipConversions(form.reads[0])).isMap("sub") &&
-                                   feedsOnlyPeakedSums(&op))
-      op.setAttr("function", StringAttr::get(module.getContext(), "quick_exp"));
+    if (op.hasAttr("peaked") && op.getNumOperands() == 2)
+      findTerms(op.getOperand(0).getDefiningOp(), terms);
+  for (Operation *op : terms)
+    if (feedsOnlySums(op))
+      op->setAttr("function", StringAttr::get(module.getContext(), "quick_exp"));
 }
 
 } // namespace despina::graph

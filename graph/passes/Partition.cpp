@@ -18,13 +18,16 @@ constexpr size_t kMostSteps = 600, kMostProducts = 14, kMostRoots = 12, kLongest
 constexpr size_t kMostReaders = 40;
 /// How many of a tensor's later readers each reader may merge with.
 constexpr size_t kSiblings = 3;
+/// Microseconds. A launch also takes the host's time, and its time on the GPU is the least certain.
+constexpr double kLaunchCharge = 0.4;
 /// Microseconds. Less is noise.
 constexpr double kLeastGain = 0.02;
 
-/// A product this many times as large as its factors is swollen. Storing it costs memory that grows
-/// faster than the module's own tensors, so the kernels that touch it count as this much slower.
+/// A product this many times as large as its factors is swollen.
 constexpr int64_t kSwelling = 6;
-constexpr double kSwollenCharge = 1.4;
+/// The terms of an online sum grow with the square of a sequence's length, and storing them would
+/// limit that length. So a kernel that touches them in memory counts as this much slower.
+constexpr double kTermsCharge = 3;
 
 using Roots = SmallVector<TensorId>;
 
@@ -62,6 +65,20 @@ std::vector<bool> findSwollen(const Graph &graph) {
   return isSwollen;
 }
 
+/// The swollen tensors that are joined, through others, to the terms of an online sum.
+std::vector<bool> findOnlineTerms(const Graph &graph, const std::vector<bool> &isSwollen) {
+  llvm::SetVector<TensorId> reached;
+  for (TensorId id : graph.ids())
+    if (graph[id].peaked)
+      reached.insert(id);
+  std::vector<bool> found(isSwollen.size());
+  for (size_t i = 0; i < reached.size(); ++i)
+    for (TensorId next : llvm::concat<const TensorId>(graph[reached[i]].operands, graph[reached[i]].users))
+      if (isSwollen[next] && reached.insert(next))
+        found[next] = true;
+  return found;
+}
+
 /// The kernels that have been designed, which every attempt at a partition shares.
 class Estimates {
 public:
@@ -71,7 +88,7 @@ public:
     Roots once;   ///< The tensors that it computes and that no other kernel may.
   };
 
-  explicit Estimates(const Graph &graph) : isSwollen(findSwollen(graph)), graph(graph) {
+  explicit Estimates(const Graph &graph) : isSwollen(findSwollen(graph)), graph(graph), isOnlineTerm(findOnlineTerms(graph, isSwollen)) {
     for (TensorId id : graph.ids())
       isDelicate.push_back(mustBeComputedOnce(graph, id));
   }
@@ -82,11 +99,11 @@ public:
     if (!isNew)
       return estimate;
     Kernel kernel = Kernel::design(graph, roots);
-    estimate = {kernel.microseconds, kernel.program != nullptr};
+    estimate = {kernel.microseconds + kLaunchCharge, kernel.program != nullptr};
     if (!kernel.program)
       return estimate;
-    if (llvm::any_of(llvm::concat<const TensorId>(roots, sources), [&](TensorId id) { return isSwollen[id]; }))
-      estimate.microseconds *= kSwollenCharge;
+    if (llvm::any_of(llvm::concat<const TensorId>(roots, sources), [&](TensorId id) { return isOnlineTerm[id]; }))
+      estimate.microseconds *= kTermsCharge;
     size_t products = 0;
     for (const Step &step : kernel.program->steps) {
       products += kernel.tiling.asDot(*step.node).has_value();
@@ -104,6 +121,7 @@ public:
 
 private:
   const Graph &graph;
+  std::vector<bool> isOnlineTerm;
   std::map<std::pair<Roots, Roots>, Estimate> known;
 };
 

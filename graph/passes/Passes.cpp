@@ -12,6 +12,7 @@ namespace despina::graph {
 #define GEN_PASS_DEF_GRAPHONLINE
 #define GEN_PASS_DEF_GRAPHSPLITREDUCTIONS
 #define GEN_PASS_DEF_GRAPHREFINE
+#define GEN_PASS_DEF_GRAPHOFFERCOPIES
 #define GEN_PASS_DEF_GRAPHPARTITION
 #define GEN_PASS_DEF_GRAPHCHOOSEORDERS
 #include "graph/Passes.h.inc"
@@ -31,6 +32,7 @@ DESPINA_PASS(GraphSimplify, simplify)
 DESPINA_PASS(GraphOnline, makeOnline)
 DESPINA_PASS(GraphSplitReductions, splitReductions)
 DESPINA_PASS(GraphRefine, refine)
+DESPINA_PASS(GraphOfferCopies, offerCopies)
 DESPINA_PASS(GraphPartition, [&](mlir::ModuleOp module) {
   if (failed(partition(module)))
     signalPassFailure();
@@ -49,6 +51,7 @@ void buildPipeline(mlir::PassManager &passes) {
   passes.addPass(createGraphSimplify());
   passes.addPass(createGraphRefine());
   passes.addPass(createGraphSimplify());
+  passes.addPass(createGraphOfferCopies());
   passes.addPass(createGraphPartition());
   passes.addPass(createGraphChooseOrders());
 }

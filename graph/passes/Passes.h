@@ -12,6 +12,7 @@ void simplify(mlir::ModuleOp module);
 void makeOnline(mlir::ModuleOp module);
 void splitReductions(mlir::ModuleOp module);
 void refine(mlir::ModuleOp module);
+void offerCopies(mlir::ModuleOp module);
 mlir::LogicalResult partition(mlir::ModuleOp module);
 void chooseOrders(mlir::ModuleOp module);
 

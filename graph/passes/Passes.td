@@ -50,6 +50,16 @@ def GraphRefine : GraphPass<"graph-refine"> {
   }];
 }
 
+def GraphOfferCopies : GraphPass<"graph-offer-copies"> {
+  let summary = "Lets an input that is read many times, in short runs, be put in another order";
+  let description = [{
+        %y = reduce "sum" %w[d0, d2, d3], ...    =>    %v = map "cast" %w[d0, d1, d2]
+                                                       %y = reduce "sum" %v[d0, d2, d3], ...
+
+    The cast changes nothing. `graph-partition` stores it if that pays, and otherwise it is free.
+  }];
+}
+
 def GraphPartition : GraphPass<"graph-partition"> {
   let summary = "Decides which tensors go through memory, and which kernel stores each";
   let description = [{

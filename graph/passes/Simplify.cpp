@@ -143,6 +143,8 @@ Read Simplifier::simplify(Form form) {
   bool changesType = form.isMap("convert") && elementOf(form.reads[0].tensor) != form.element;
   if (form.isMap("copy") || (form.isMap("convert") && !changesType))
     return form.reads[0];
+  if (form.isMap("div") && isHalf(form.element))
+    form.function = "quick_div"; // Its two units of error in float32 do not show in 16 bits.
   if (form.kind == Kind::Choose)
     if (std::optional<unsigned> picked = decide(form.indices))
       return form.reads[*picked];

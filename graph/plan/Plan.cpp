@@ -219,7 +219,11 @@ Plan::Step Planner::launch(ArrayRef<const Task *> parts) {
     step.microseconds = std::max(step.microseconds, part->kernel.microseconds);
   }
   step.grid = hostExpression(programs);
-  step.startsEarly = graph.machine.hasDependentLaunch && parts[0]->isShort();
+  // A long kernel gains little, and with products it might lose its producer warp.
+  bool multiplies = llvm::any_of(parts[0]->kernel.program->steps, [&](const Step &inner) {
+    return parts[0]->kernel.tiling.asDot(*inner.node).has_value();
+  });
+  step.startsEarly = graph.machine.hasDependentLaunch && (parts[0]->isShort() || !multiplies);
   std::string comment = describe(parts, step);
 
   // Layers that repeat are compiled once.

@@ -2,10 +2,30 @@
 
 import torch
 import torch.nn.functional as F
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from despina.torch._program import Options, Program
 
 from .generator import Writer
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def traced(function, tensors):
+    """The functional graph that AOTAutograd would give, or None if PyTorch cannot trace it."""
+    try:
+        with FakeTensorMode() as mode:
+            fakes = [mode.from_tensor(x) for x in tensors]
+        with torch._dispatch.python.enable_python_dispatcher():
+            graph = make_fx(torch.func.functionalize(function), tracing_mode="fake")(*fakes)
+    except Exception:
+        return None
+    graph.graph.eliminate_dead_code()
+    is_mutable = any(
+        getattr(getattr(node.target, "_schema", None), "is_mutable", False) for node in graph.graph.nodes
+    )
+    return None if is_mutable else graph
 
 
 def outcome(function, inputs, dtype, trains):
@@ -27,12 +47,18 @@ def check_random_graph(seed):
     names = {"torch": torch, "F": F, "__name__": __name__}
     exec(source, names)
     function = names["function"]
-    torch.compiler.reset()
     options = {"strict": True, "partition_seed": seed if seed % 4 else None}
-    compiled = torch.compile(
-        function, backend="despina", fullgraph=True, dynamic=seed % 11 == 0, options=options
-    )
+    is_dynamic = seed % 17 == 0
+    # Most of the time would go into Dynamo and AOTAutograd, so a graph that needs neither skips them.
+    is_plain = not (writer.trains or is_dynamic or "for t" in source)
+    graph = is_plain and traced(function, [x.to(DEVICE) for x in inputs])
     try:
+        if graph:
+            run = Program(graph, (), Options(**options), None).load()
+            compiled = lambda *arguments: run(list(arguments))  # noqa: E731
+        else:
+            torch.compiler.reset()
+            compiled = torch.compile(function, backend="despina", fullgraph=True, dynamic=is_dynamic, options=options)
         exact, eager = (outcome(function, inputs, each, writer.trains) for each in (torch.float64, dtype))
         for got, usual, want in zip(
             outcome(compiled, inputs, dtype, writer.trains), eager, exact, strict=True

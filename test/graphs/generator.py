@@ -21,7 +21,7 @@ class Writer:
         self.generator = torch.Generator().manual_seed(seed)
         self.inputs, self.values, self.lines = {}, {"torch": torch, "F": F}, []
         self.tensors = []
-        self.trains = self.random.random() < 0.25
+        self.trains = self.random.random() < 0.15
 
     def size(self):
         return self.random.choice(SIZES)

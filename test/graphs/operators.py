@@ -3,14 +3,12 @@
 import itertools
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 from despina.torch._program import Options, Program
 
-from .compare import DEVICE
+from .compare import DEVICE, traced
 
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
 # Their results are random, or undefined, or may take any of several orders.
@@ -21,22 +19,6 @@ OPERATORS = {
     if not any(word in op.name for word in _UNPREDICTABLE.split())
     and not op.name.startswith(("sparse", "jiterator"))
 }
-
-
-def _traced(function, tensors):
-    """The functional graph that AOTAutograd would give, or None if PyTorch cannot trace it."""
-    try:
-        with FakeTensorMode() as mode:
-            fakes = [mode.from_tensor(x) for x in tensors]
-        with torch._dispatch.python.enable_python_dispatcher():
-            graph = make_fx(torch.func.functionalize(function), tracing_mode="fake")(*fakes)
-    except Exception:
-        return None
-    graph.graph.eliminate_dead_code()
-    is_mutable = any(
-        getattr(getattr(node.target, "_schema", None), "is_mutable", False) for node in graph.graph.nodes
-    )
-    return None if is_mutable else graph
 
 
 def check_operator(name, dtype, most=None):
@@ -57,7 +39,7 @@ def check_operator(name, dtype, most=None):
             )
             return [x for x in pytree.tree_leaves(op(first, *args, **kwargs)) if torch.is_tensor(x)]
 
-        if not (graph := _traced(function, tensors)):
+        if not (graph := traced(function, tensors)):
             continue
         program = Program(graph, (), Options(strict=True), None)
         if all(step.call is not None for step in program.steps):

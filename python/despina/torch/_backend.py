@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
 from torch._prims_common import suggest_memory_format
 from torch.fx import GraphModule
 
@@ -89,16 +90,36 @@ class Compiled:
         return self._run(arguments)
 
 
-def trace(
-    module: GraphModule, example_inputs: Sequence[Any], compiler: Callable[..., Boxed]
-) -> Callable[..., Any]:
+def _needs_no_wrapper(module: GraphModule, inputs: Sequence[Any]) -> bool:
+    """Whether AOTAutograd, which is now compiling `module`, would only pass arguments and results on."""
+    facts = torch._guards.TracingContext.get().fw_metadata
+    sources = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
+    return (
+        sources == [PlainAOTInput(i) for i in range(len(inputs))]
+        and module.graph.output_node().meta.get("desc") == [PlainAOTOutput(i) for i in range(len(facts.output_info))]
+        and all(info.output_type.name in ("non_alias", "unsafe_view_alias") and not info.dynamic_dims for info in facts.output_info)
+        and not any(info.mutates_data or info.mutates_metadata or info.mutates_storage_metadata for info in facts.input_info)
+        and facts.grad_enabled_mutation is None
+    )
+
+
+def trace(module: GraphModule, inputs: Sequence[Any], compiler: Callable[..., Boxed]) -> Callable[..., Any]:
     """Calls `compiler` with the forward and the backward graph, and the `names` of the inputs."""
     names = [tidy_name(node.name) for node in module.graph.find_nodes(op="placeholder")]
-    roll_loops(module)
     named = functools.partial(compiler, names=names)
-    return aot_autograd(fw_compiler=named, partition_fn=partition, decompositions=_DECOMPOSITIONS)(
-        module, example_inputs
-    )
+    may_skip, bare = not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled(), []
+
+    def for_inference(graph: GraphModule, examples: Sequence[Any]) -> Boxed:
+        compiled = named(graph, examples)
+        bare.extend([compiled] * (may_skip and _needs_no_wrapper(graph, inputs)))
+        return compiled
+
+    roll_loops(module)
+    wrapped = aot_autograd(
+        fw_compiler=named, inference_compiler=for_inference, partition_fn=partition, decompositions=_DECOMPOSITIONS
+    )(module, inputs)
+    # The wrappers take longer than a small module's kernels.
+    return (lambda *arguments: bare[0](list(arguments))) if bare else wrapped
 
 
 def backend(

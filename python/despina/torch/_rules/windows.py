@@ -82,8 +82,7 @@ def convolution(
     ]
     x = padded(x, [0, 0, *padding], [*x.shape[:2], *reach], 0)
     at = [batch, read, *(p * s + t * d for p, s, t, d in zip(places, stride, taps, dilation, strict=True))]
-    # The cast changes nothing, but may be stored, and then in an order that suits the product.
-    reads = [weight.apply("cast")[weight_at], x[at]]
+    reads = [weight[weight_at], x[at]]
     total = g.reduce(
         "sum",
         reads[::-1] if likely(g.result.stride(1)) == 1 else reads,
