@@ -92,6 +92,7 @@ void Tally::add(unsigned number) {
   } else if (node.kind == Node::Reduce) {
     bool dots = item.mayBeDot && isDot(int64_t(sizeOf(item.rows)), int64_t(sizeOf(item.columns)),
                                        int64_t(sizeOf(item.depth)));
+    waits += work.prefersDots && item.mayBeDot && !dots ? 4 * machine.loadLatency : 0;
     own = (dots ? addDot(number) : addReduction(number)) + (node.peak.node ? each + 8 : 0);
   }
   for (const Span &span : item.turned)
@@ -126,7 +127,8 @@ double Tally::addReduction(unsigned number) {
   double lanes = std::clamp(length / 4, 1.0, 32.0), kept = std::max(1.0, results * lanes / threads);
   double finish = kept * kShuffle * std::log2(2 * lanes);
   bool waitsForEnd = node.isLooped() && !node.peak.node;
-  double finishes = waitsForEnd ? 1 / over(work.items[number].terms.sized & ~item.tile.sized, counts) : 1;
+  double finishes =
+      waitsForEnd ? 1 / over(work.items[number].terms.sized & ~item.tile.sized, counts) : 1;
   bool crossesWarps = warps > 1 && (length > 128 || results * lanes < threads);
   waits += trips * finishes * (kExchangeClocks + kBarrierClocks * crossesWarps);
   held[number] = waitsForEnd ? each : kept;
@@ -178,7 +180,9 @@ double Tally::addDot(unsigned number) {
             (byWarpgroups ? kWarpgroupTime * std::max(1.0, 32 * across / columns) : kWarpTime);
   double readers = byWarpgroups ? rows / 64 : std::max(1.0, down / batch);
   double fragments = right * readers + left * across;
-  shared += trips * (fragments * (byWarpgroups ? 2 * products : width) * kSharedTime + right * width * kStagingTime) /
+  shared += trips *
+            (fragments * (byWarpgroups ? 2 * products : width) * kSharedTime +
+             right * width * kStagingTime) /
             machine.sharedBytesPerClock;
   waits += trips * (kDotClocks + kSplitDotClocks * isSplit + kBatchDotClocks * (batch > 1));
   stagingBytes = std::max(stagingBytes, (left + right) * width);
@@ -191,7 +195,8 @@ double Tally::addDot(unsigned number) {
     passing[number] += each * kSplitRegisters + left * across / threads * kFactorRegisters;
   double own = kDot + isSplit * kSplitResult * each;
   if (!byWarpgroups) {
-    own += kWarpProduct * multiplyAdds / 2048 / warps + kFragment * fragments * width / 16 / threads;
+    own +=
+        kWarpProduct * multiplyAdds / 2048 / warps + kFragment * fragments * width / 16 / threads;
     passing[number] += kFragmentRegisters * fragments * (isSplit ? 1 : width / 16) / threads;
   }
   ArrayRef<unsigned> factors = item.step->operands;

@@ -170,10 +170,11 @@ Use Expander::add(Node node) {
 Use Expander::apply(TensorId id, StringRef function, Type type, ArrayRef<Use> operands) {
   Node node{Node::Map, id, type, {}, {operands.begin(), operands.end()}, findFunction(function)};
   // The largest operand keeps its order, and computed ones before loaded ones.
-  node.axes = llvm::max_element(operands, [](const Use &a, const Use &b) {
-                return std::tuple(a.axes.size(), a.node->followsProduct, a.node->kind > Node::Load) <
-                       std::tuple(b.axes.size(), b.node->followsProduct, b.node->kind > Node::Load);
-              })->axes;
+  node.axes =
+      llvm::max_element(operands, [](const Use &a, const Use &b) {
+        return std::tuple(a.axes.size(), a.node->followsProduct, a.node->kind > Node::Load) <
+               std::tuple(b.axes.size(), b.node->followsProduct, b.node->kind > Node::Load);
+      })->axes;
   for (const Use &use : operands) {
     node.followsProduct |= use.node->followsProduct && use.axes.size() == node.axes.size();
     // A missing axis goes before the next one that its operand has.

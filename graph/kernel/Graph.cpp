@@ -18,7 +18,8 @@ Index Tensor::address(ArrayRef<Index> at) const {
   return total;
 }
 
-Graph::Graph(ModuleOp module) : machine(Machine::of(module)) {
+Graph::Graph(ModuleOp module)
+    : machine(Machine::of(module)), prefersDots(module->hasAttr("graph.readable")) {
   DenseMap<Value, TensorId> numbers;
   for (Operation &op : *module.getBody()) {
     TensorId id = numbers[op.getResult(0)] = tensors.size();

@@ -51,6 +51,8 @@ public:
   llvm::StringRef nameOf(TensorId id) const;
 
   const Machine machine;
+  /// From `graph.readable`: the kernels are for people, who expect each matrix product as a `dot`.
+  const bool prefersDots;
 
 private:
   void claim(Tensor &output);

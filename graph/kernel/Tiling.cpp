@@ -9,7 +9,8 @@ namespace {
 constexpr int64_t kLongestWhole = 1 << 16;
 constexpr int64_t kLargestBlock = 1 << 13;
 
-/// Climbs from the smallest tiles, and then moves to any neighbour that is faster.
+/// Starts from a climb out of the smallest tiles, and from tiles that suit the tensor cores. Then
+/// it moves to any neighbour that is faster.
 class Search {
 public:
   Search(const Graph &graph, const Program &program)
@@ -24,30 +25,10 @@ public:
   }
 
   std::pair<Tiling, double> run() {
-    Point point{SmallVector<unsigned, 8>(choices.size(), 0)};
-    best = measure(point);
-    // A `dot` pays only once two axes have grown, so the climb goes on through some losses.
-    for (unsigned losses = 0; losses < 3;) {
-      Point next;
-      for (unsigned axis : llvm::seq(choices.size()))
-        next = std::min(next, step(point, axis, -1));
-      if (std::isinf(next.time))
-        break;
-      losses = next.time < best.time ? 0 : losses + 1;
-      best = std::min(best, point = next);
-    }
-    for (double before = INFINITY; best.time < before * 0.999;) {
-      before = best.time;
-      point = best;
-      for (int up = -1; up < int(choices.size()); ++up)
-        for (int down = -1; down < int(choices.size()); ++down)
-          if (up != down)
-            best = std::min(best, step(point, up, down));
-      for (unsigned warps : {point.warps / 2, point.warps * 2})
-        if (Point other{point.levels, warps}; warps >= leastWarps && warps <= 16)
-          for (int up = -1; up < (warps > point.warps ? int(choices.size()) : 0); ++up)
-            best = std::min(best, step(other, up, -1));
-    }
+    Point best = descend(climb());
+    if (model.work.hasProducts)
+      for (unsigned warps : {4, 8})
+        best = std::min(best, descend(squareTiles(warps)));
     return {{Axes(model.axes()), blocksOf(best), best.warps}, best.time};
   }
 
@@ -65,6 +46,64 @@ private:
 
     bool operator<(const Point &other) const { return time < other.time; }
   };
+
+  Point climb() {
+    Point point = measure({SmallVector<unsigned, 8>(choices.size(), 0)}), best = point;
+    // A `dot` pays only once two axes have grown, so the climb goes on through some losses.
+    for (unsigned losses = 0; losses < 3;) {
+      Point next;
+      for (unsigned axis : llvm::seq(choices.size()))
+        next = std::min(next, step(point, axis, -1));
+      if (std::isinf(next.time))
+        break;
+      losses = next.time < best.time ? 0 : losses + 1;
+      best = std::min(best, point = next);
+    }
+    return best;
+  }
+
+  /// Only the longest axis of each product's rows, of its columns and of its depth has a block.
+  Point squareTiles(unsigned warps) {
+    Point best;
+    for (auto [side, depth] : {std::pair(4U, 4U), {5, 5}, {6, 4}, {6, 6}, {7, 4}, {7, 6}}) {
+      Point point{SmallVector<unsigned, 8>(choices.size(), 0), warps};
+      auto grow = [&](const Span &span, unsigned level) {
+        std::optional<unsigned> longest;
+        for (unsigned axis : llvm::seq(choices.size()))
+          if (span.sized >> axis & 1 &&
+              (!longest || choices[axis].size() >= choices[*longest].size()))
+            longest = axis;
+        if (longest && !point.levels[*longest])
+          point.levels[*longest] = std::min<size_t>(level, choices[*longest].size() - 1);
+      };
+      for (const Item &item : llvm::reverse(model.work.items))
+        if (item.mayBeDot) {
+          grow(item.depth, depth);
+          grow(item.rows, side);
+          grow(item.columns, side);
+        }
+      best = std::min(best, measure(point));
+    }
+    return best;
+  }
+
+  Point descend(Point best) {
+    for (double before = INFINITY; best.time < before * 0.999;) {
+      before = best.time;
+      Point point = best;
+      for (int up = -1; up < int(choices.size()); ++up)
+        for (int down = -1; down < int(choices.size()); ++down)
+          if (up != down)
+            best = std::min(best, step(point, up, down));
+      for (int axis = -1; axis < int(choices.size()); ++axis) {
+        if (point.warps < 16)
+          best = std::min(best, step({point.levels, point.warps * 2}, axis, -1));
+        if (point.warps > leastWarps)
+          best = std::min(best, step({point.levels, point.warps / 2}, -1, axis));
+      }
+    }
+    return best;
+  }
 
   SmallVector<int64_t, 8> blocksOf(const Point &point) const {
     SmallVector<int64_t, 8> blocks;
@@ -93,7 +132,6 @@ private:
   unsigned leastWarps; ///< A recurrence waits on every trip for barriers among its warps.
   SmallVector<SmallVector<int64_t>> choices;
   std::map<std::pair<SmallVector<unsigned, 8>, unsigned>, double> known;
-  Point best;
 };
 
 Kernel tile(const Graph &graph, ArrayRef<TensorId> roots, Structure structure,

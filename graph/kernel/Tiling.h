@@ -45,9 +45,8 @@ public:
   llvm::ArrayRef<Axis> axes() const { return work.axes; }
   double microseconds(llvm::ArrayRef<int64_t> blocks, unsigned warps) const;
 
-private:
   const Machine &machine;
-  Work work;
+  const Work work;
 };
 
 struct Kernel {

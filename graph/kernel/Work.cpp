@@ -110,7 +110,8 @@ void Work::describeAccess(Item &item, const Tensor &tensor, double &touched) {
   }
 }
 
-Work::Work(const Graph &graph, const Program &program) : program(program) {
+Work::Work(const Graph &graph, const Program &program)
+    : program(program), prefersDots(graph.prefersDots) {
   for (Axis axis : program.rootAxes)
     if (roleOf(axis) == Role::Grid)
       axes.push_back(axis);

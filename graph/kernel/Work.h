@@ -50,7 +50,7 @@ struct Work {
   std::vector<Item> items; ///< One for each step.
   double footprint = 0;    ///< The bytes of the tensors that it touches.
   double loadChain = 1;    ///< How many loads wait for each other.
-  bool hasProducts = false;
+  bool hasProducts = false, prefersDots;
 
 private:
   Span spanOf(llvm::ArrayRef<Axis> some) const;

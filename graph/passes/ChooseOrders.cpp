@@ -43,7 +43,9 @@ double costOf(const Tensor &tensor, Access access) {
   Index address = tensor.address(access.node->at);
   bool divides =
       llvm::any_of(address.variables(), [&](Axis axis) { return !address.coefficientOf(axis); });
-  return moved * wasteOf(bytes * double(runOf(stridesOf(tensor, *access.node, tiling.axes), tiling.blocks, false))) *
+  return moved *
+         wasteOf(bytes * double(runOf(stridesOf(tensor, *access.node, tiling.axes), tiling.blocks,
+                                      false))) *
          (divides ? 1.15 : 1);
 }
 
@@ -64,12 +66,13 @@ void chooseOrders(ModuleOp module) {
     if (!tensor.isTemporary())
       continue;
     Order best;
-    double least = INFINITY;
+    double least = INFINITY, natural = INFINITY; // Leaving that order also costs its writer a turn.
     for (const Order &order : ordersOf(tensor.sizes.size())) {
       tensor.setOrder(order);
       double cost = llvm::sum_of(
           llvm::map_range(list, [&](Access access) { return costOf(tensor, access); }));
-      if (cost < least * 0.95)
+      natural = best.empty() ? cost : natural;
+      if (cost < least * (least == natural ? 0.8 : 0.95))
         std::tie(least, best) = std::tie(cost, order);
     }
     tensor.op->setAttr("order", DenseI64ArrayAttr::get(module.getContext(), best));

@@ -36,8 +36,12 @@ void offerCopies(ModuleOp module) {
               kLeastReuse * product(input.sizes).likely())
         continue;
       if (!copy)
-        copy = Form{Kind::Map, "cast", input.sizes, input.element,
-                    {{op.getResult(0), input.identity()}}, input.location}
+        copy = Form{Kind::Map,
+                    "cast",
+                    input.sizes,
+                    input.element,
+                    {{op.getResult(0), input.identity()}},
+                    input.location}
                    .create(builder);
       use.set(copy);
     }

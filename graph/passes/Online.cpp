@@ -135,8 +135,10 @@ void makeOnline(Operation *op) {
 bool feedsOnlySums(Operation *op, unsigned steps = 0) {
   return steps <= kMostSteps + 4 && llvm::all_of(op->getUsers(), [&](Operation *user) {
            Form form = Form::of(user);
-           bool passesOn = form.kind == Kind::Map &&
-                           llvm::is_contained({"mul", "convert", "cast", "neg", "add", "sub", "where"}, form.function);
+           bool passesOn =
+               form.kind == Kind::Map &&
+               llvm::is_contained({"mul", "convert", "cast", "neg", "add", "sub", "where"},
+                                  form.function);
            return (form.kind == Kind::Reduce && form.function == "sum") ||
                   (passesOn && feedsOnlySums(user, steps + 1));
          });

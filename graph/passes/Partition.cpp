@@ -56,10 +56,12 @@ std::vector<bool> findSwollen(const Graph &graph) {
   auto sizeOf = [&](TensorId id) { return product(graph[id].sizes).likely(); };
   for (TensorId id : graph.ids()) {
     const Tensor &tensor = graph[id];
-    bool swells = tensor.kind == Kind::Reduce && tensor.factors().size() == 2 &&
-                  sizeOf(id) >= kSwelling * (sizeOf(tensor.operands[0]) + sizeOf(tensor.operands[1]));
-    bool follows = (tensor.kind == Kind::Map || tensor.kind == Kind::Choose) &&
-                   llvm::any_of(tensor.operands, [&](TensorId operand) { return isSwollen[operand]; });
+    bool swells =
+        tensor.kind == Kind::Reduce && tensor.factors().size() == 2 &&
+        sizeOf(id) >= kSwelling * (sizeOf(tensor.operands[0]) + sizeOf(tensor.operands[1]));
+    bool follows =
+        (tensor.kind == Kind::Map || tensor.kind == Kind::Choose) &&
+        llvm::any_of(tensor.operands, [&](TensorId operand) { return isSwollen[operand]; });
     isSwollen.push_back(tensor.buffer.empty() && (swells || follows));
   }
   return isSwollen;
@@ -73,7 +75,8 @@ std::vector<bool> findOnlineTerms(const Graph &graph, const std::vector<bool> &i
       reached.insert(id);
   std::vector<bool> found(isSwollen.size());
   for (size_t i = 0; i < reached.size(); ++i)
-    for (TensorId next : llvm::concat<const TensorId>(graph[reached[i]].operands, graph[reached[i]].users))
+    for (TensorId next :
+         llvm::concat<const TensorId>(graph[reached[i]].operands, graph[reached[i]].users))
       if (isSwollen[next] && reached.insert(next))
         found[next] = true;
   return found;
@@ -88,7 +91,9 @@ public:
     Roots once;   ///< The tensors that it computes and that no other kernel may.
   };
 
-  explicit Estimates(const Graph &graph) : isSwollen(findSwollen(graph)), graph(graph), isOnlineTerm(findOnlineTerms(graph, isSwollen)) {
+  explicit Estimates(const Graph &graph)
+      : isSwollen(findSwollen(graph)), graph(graph),
+        isOnlineTerm(findOnlineTerms(graph, isSwollen)) {
     for (TensorId id : graph.ids())
       isDelicate.push_back(mustBeComputedOnce(graph, id));
   }
@@ -102,7 +107,8 @@ public:
     estimate = {kernel.microseconds + kLaunchCharge, kernel.program != nullptr};
     if (!kernel.program)
       return estimate;
-    if (llvm::any_of(llvm::concat<const TensorId>(roots, sources), [&](TensorId id) { return isOnlineTerm[id]; }))
+    if (llvm::any_of(llvm::concat<const TensorId>(roots, sources),
+                     [&](TensorId id) { return isOnlineTerm[id]; }))
       estimate.microseconds *= kTermsCharge;
     size_t products = 0;
     for (const Step &step : kernel.program->steps) {
@@ -214,9 +220,10 @@ Partition::Partition(Graph &graph, Estimates &estimates, std::optional<unsigned>
       chain[id] += graph[operand].isStored ? 0 : chain[operand];
     if (tensor.buffer.empty() && tensor.kind < Kind::Output && !tensor.isInside)
       tensor.isStored =
-          isGathered[id] ||
-          (tensor.kind >= Kind::Map &&
-           ((isWorthKeeping(graph, id) && !(isLean && estimates.isSwollen[id] && !estimates.isDelicate[id])) || chain[id] > kLongestChain));
+          isGathered[id] || (tensor.kind >= Kind::Map &&
+                             ((isWorthKeeping(graph, id) &&
+                               !(isLean && estimates.isSwollen[id] && !estimates.isDelicate[id])) ||
+                              chain[id] > kLongestChain));
     if (!tensor.isStored)
       continue;
     Group group{{id}, graph.sourcesOf(id)};

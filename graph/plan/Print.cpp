@@ -54,6 +54,14 @@ private:
     return llvm::any_of(program.steps, [&](const Step &step) { return step.peak == number; });
   }
 
+  std::string nameFor(const Node &node) const {
+    std::string name = writer.nameFor(node.tensor);
+    if (node.kind != Node::Reduce || node.operands.size() == 2 || !writer.isDescriptive)
+      return name;
+    StringRef kind = node.combiner->name.ltrim('f');
+    return StringRef(name).ends_with(kind) ? name : name + "_" + kind.str();
+  }
+
   void defineAxes(ArrayRef<Axis> axes, StringRef counter, StringRef letters);
   std::string index(Index index, ArrayRef<Axis> dimensions, bool isWide = false);
   SmallVector<std::string> tests(ArrayRef<Index> conditions, ArrayRef<Axis> bounded,
@@ -203,8 +211,11 @@ Expression Printer::access(const Step &step) {
       arguments += ", other=" + fill.text;
   if (node.kind == Node::Load)
     return {"tl.load(" + arguments + ")", node.type};
-  return {node.combiner ? "tl.atomic_add(" + arguments + ", sem=\"relaxed\")"
-                        : "tl.store(" + arguments + ")"};
+  if (node.over.empty())
+    return {"tl.store(" + arguments + ")"};
+  // Indices that are data may repeat.
+  return {(node.combiner ? "tl.atomic_add(" : "tl.atomic_store(") + arguments +
+          ", sem=\"relaxed\")"};
 }
 
 /// Those of a reduction's terms, in the order of its largest operand.
@@ -395,7 +406,7 @@ void Printer::printStep(unsigned number) {
                   result.text.size() <= (writer.isDescriptive ? kLongestInline : 0);
   values[number] = isInline || node.kind == Node::Constant || result.isLiteral
                        ? result
-                       : writer.define(writer.nameFor(node.tensor), result);
+                       : writer.define(nameFor(node), result);
 }
 
 void Printer::printLoop(int number) {
@@ -414,7 +425,7 @@ void Printer::printLoop(int number) {
     start = {llvm::formatv("tl.full({0}, {1}, {2})", tupleOf(sizesOf(dimensions)), start.text,
                            nameOf(node.type)),
              node.type};
-    accumulators[i] = {writer.define(writer.nameFor(node.tensor), start), {}, dimensions};
+    accumulators[i] = {writer.define(nameFor(node), start), {}, dimensions};
   }
 
   Index trips = 1;

@@ -58,7 +58,9 @@ def check_random_graph(seed):
             compiled = lambda *arguments: run(list(arguments))  # noqa: E731
         else:
             torch.compiler.reset()
-            compiled = torch.compile(function, backend="despina", fullgraph=True, dynamic=is_dynamic, options=options)
+            compiled = torch.compile(
+                function, backend="despina", fullgraph=True, dynamic=is_dynamic, options=options
+            )
         exact, eager = (outcome(function, inputs, each, writer.trains) for each in (torch.float64, dtype))
         for got, usual, want in zip(
             outcome(compiled, inputs, dtype, writer.trains), eager, exact, strict=True

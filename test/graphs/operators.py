@@ -12,7 +12,7 @@ from .compare import DEVICE, traced
 
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
 # Their results are random, or undefined, or may take any of several orders.
-_UNPREDICTABLE = "empty rand normal bernoulli dropout multinomial uniform rrelu resize topk exponential cauchy geometric fractional"
+_UNPREDICTABLE = "empty rand normal bernoulli dropout multinomial uniform rrelu resize topk exponential cauchy geometric fractional lowrank"
 OPERATORS = {
     op.full_name: op
     for op in op_db

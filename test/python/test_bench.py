@@ -37,3 +37,12 @@ def test_both_triangular_solves_are_right(python):
     pytest.importorskip("torch")
     rows = python.run(RUN.with_name("triangular.py"), "--small", CUDA_VISIBLE_DEVICES="").splitlines()
     assert sum("16×16" in row for row in rows) == 2
+
+
+def test_a_module_is_judged_in_training(python):
+    pytest.importorskip("torch")
+    problem = RUN.parents[1] / "examples" / "problems" / "triangle_multiplication.py"
+    sizes = [f"--set={size}" for size in ("N=6", "PAIR_DIM=16", "HIDDEN_DIM=8")]
+    python.run(RUN.with_name("modules.py"), problem, "--small", "--train", *sizes, "--json", "results.json")
+    row = json.loads((python.folder / "results.json").read_text())["suites"]["files"][problem.stem]
+    assert 0 < row["despina"]["error"] < 1e-5

@@ -28,6 +28,10 @@ def test_example_checks_itself(script, arch, capsys, monkeypatch):
         return 1.0
 
     monkeypatch.setattr(despina.testing, "do_bench", call_once)
+    on_gpu = script.stem == "train_evoformer" and torch.cuda.is_available()
+    arguments = ["--steps", "3", "--length", "32", "--no-inductor"] * on_gpu
+    monkeypatch.setattr("sys.argv", [str(script), *arguments])
+    torch.compiler.reset()
     with despina.observe_launches() as launches:
         runpy.run_path(str(script), run_name="__main__")
     assert launches

@@ -50,7 +50,10 @@ def _measure(report: dict[str, Any], reference: Reference, solution: SolutionPro
         "solution": (functools.partial(solution.ask, "time"), functools.partial(solution.ask, "inspect")),
     }
     if plan.torch_compile:
+        from ..torch import backend
+
         models["torch.compile"] = methods(torch.compile(reference.model, dynamic=False))
+        models["despina"] = methods(torch.compile(reference.model, backend=backend, dynamic=False))
     columns = report["models"] = measure.time_in_turns({name: time for name, (time, _) in models.items()})
     for name, (_, inspect) in models.items():
         columns[name]["peak_memory_bytes"], traced = inspect()

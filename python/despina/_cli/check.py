@@ -59,7 +59,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="judge and time gradients too (default: if an input requires one)",
     )
-    add("--torch-compile", action="store_true", help="time torch.compile of the reference, too")
+    add(
+        "--torch-compile",
+        action="store_true",
+        help="time torch.compile of the reference too, under Inductor and under Despina",
+    )
     add("--no-ncu", action="store_true", help="do not run Nsight Compute")
     add("--simulate", action="store_true", help="use the simulator even if there is a GPU")
     add(

@@ -96,9 +96,16 @@ def _needs_no_wrapper(module: GraphModule, inputs: Sequence[Any]) -> bool:
     sources = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
     return (
         sources == [PlainAOTInput(i) for i in range(len(inputs))]
-        and module.graph.output_node().meta.get("desc") == [PlainAOTOutput(i) for i in range(len(facts.output_info))]
-        and all(info.output_type.name in ("non_alias", "unsafe_view_alias") and not info.dynamic_dims for info in facts.output_info)
-        and not any(info.mutates_data or info.mutates_metadata or info.mutates_storage_metadata for info in facts.input_info)
+        and module.graph.output_node().meta.get("desc")
+        == [PlainAOTOutput(i) for i in range(len(facts.output_info))]
+        and all(
+            info.output_type.name in ("non_alias", "unsafe_view_alias") and not info.dynamic_dims
+            for info in facts.output_info
+        )
+        and not any(
+            info.mutates_data or info.mutates_metadata or info.mutates_storage_metadata
+            for info in facts.input_info
+        )
         and facts.grad_enabled_mutation is None
     )
 
@@ -116,7 +123,10 @@ def trace(module: GraphModule, inputs: Sequence[Any], compiler: Callable[..., Bo
 
     roll_loops(module)
     wrapped = aot_autograd(
-        fw_compiler=named, inference_compiler=for_inference, partition_fn=partition, decompositions=_DECOMPOSITIONS
+        fw_compiler=named,
+        inference_compiler=for_inference,
+        partition_fn=partition,
+        decompositions=_DECOMPOSITIONS,
     )(module, inputs)
     # The wrappers take longer than a small module's kernels.
     return (lambda *arguments: bare[0](list(arguments))) if bare else wrapped

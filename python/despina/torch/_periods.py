@@ -38,7 +38,7 @@ def layout_of(fake: Any) -> Hashable:
         return parts if all(parts) else None
     if not isinstance(fake, torch.Tensor) or fake.layout != torch.strided or fake.is_nested:
         return None
-    return str(fake.shape), str(fake.stride()), fake.dtype, fake.device
+    return str(fake.shape), str(fake.stride()), fake.dtype, fake.device, fake.requires_grad
 
 
 def _kind_of(node: Node) -> Hashable:

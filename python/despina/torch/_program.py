@@ -32,6 +32,7 @@ class Options:
     strict: bool = False  # Whether a graph that fails to compile is an error.
     explain: bool = False  # Whether to print what is fused, and why.
     rivals: int = 0  # How many other tilings of each kernel to time.
+    readable: bool = False  # Whether to give up a little speed for plainer source.
     partition_seed: int | None = None  # Fuses at random, which tests the compiler.
 
 
@@ -44,12 +45,13 @@ def _execute(source: str, namespace: dict[str, Any]) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _kernels_in(source: str) -> dict[str, Any]:
+def kernels_in(source: str) -> dict[str, Any]:
     return _execute(source, {"__name__": "despina.torch.kernels"})
 
 
 def _attributes(device: torch.device, options: Options) -> dict[str, int]:
     attributes = {} if options.partition_seed is None else {"seed": options.partition_seed}
+    attributes |= {"readable": 1} if options.readable else {}
     if device.type == "cuda":
         gpu = torch.cuda.get_device_properties(device)
         attributes |= {"capability": 10 * gpu.major + gpu.minor, "multiprocessors": gpu.multi_processor_count}
@@ -79,7 +81,11 @@ class Program:
         self.steps = self.plan.steps
         self._temporaries = {temporary.buffer: temporary for temporary in self.plan.temporaries}
 
-    def statements(self, launch: Callable[[list[_native.Step]], Iterator[str]] | None = None) -> list[str]:
+    def statements(
+        self,
+        launch: Callable[[list[_native.Step]], Iterator[str]] | None = None,
+        frees_parameters: bool = True,
+    ) -> list[str]:
         """From the parameters to the results. Memory is taken late, and given back early.
 
         `launch` gives the statements for each run of launches. Without it, each is written out.
@@ -95,7 +101,7 @@ class Program:
 
         mentions = [list(dict.fromkeys(_NAME.findall(line))) for line in lines]
         last = {name: i for i, names in enumerate(mentions) for name in names}
-        own = {*translator.parameters, *unmade}
+        own = {*unmade, *translator.parameters * frees_parameters}
         own.update(
             name
             for call in translator.calls
@@ -114,7 +120,7 @@ class Program:
         return statements
 
     def load(self) -> Boxed:
-        graph, kernels = self.translator.graph, _kernels_in(self.plan.source)
+        graph, kernels = self.translator.graph, kernels_in(self.plan.source)
         namespace = self.translator.constants | {"torch": torch, "math": math, "device": graph.device}
         namespace.update(allocate=allocator(graph.device), with_strides=with_strides)
         uses = collections.Counter(buffer for step in self.steps for buffer in step.buffers)

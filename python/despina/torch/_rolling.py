@@ -11,11 +11,13 @@ A loop that does anything else stays as it is.
 from __future__ import annotations
 
 import dataclasses
+import logging
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._higher_order_ops import partitioner
 from torch.fx import Graph, GraphModule, Node, Proxy
 from torch.fx.node import map_aggregate
 from torch.fx.proxy import GraphAppendingTracer
@@ -24,6 +26,9 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._periods import Trips, fake_of, find_loops, leaves_of
+
+# PyTorch 2.11 sets this log to DEBUG, and so prints the graphs of each loop that it differentiates.
+partitioner.logger.setLevel(logging.NOTSET)
 
 _ARITHMETIC = {operator.add, operator.sub, operator.mul, operator.truediv}
 # The types in which an operator treats a number as it does a tensor with no dimensions.
@@ -175,6 +180,15 @@ def _table(numbers: Sequence[Any], like: torch.Tensor) -> _Recipe:
     return lambda outer: outer.call(torch.tensor, list(numbers), dtype=like.dtype, device=like.device)
 
 
+def _stack(graph: Graph, nodes: Sequence[Node], dim: int) -> Node:
+    """With the example value that a later loop will ask it for."""
+    stack = graph.call_function(torch.stack, (list(nodes), dim))
+    if all(fake_of(node) is not None for node in nodes):
+        with fake_of(nodes[0]).fake_mode:
+            stack.meta["example_value"] = torch.stack([fake_of(node) for node in nodes], dim)
+    return stack
+
+
 class _Roller:
     def __init__(self, trips: Trips) -> None:
         self.trips, self.columns = trips, list(zip(*trips.nodes, strict=True))
@@ -278,7 +292,12 @@ class _Roller:
                     or not set(rest).isdisjoint(column)
                 ):
                     raise _Irregular
-                if user in self.joins or "out" in user.kwargs or not fake_of(user).is_contiguous():
+                if (
+                    user in self.joins
+                    or "out" in user.kwargs
+                    or fake_of(user) is None
+                    or not fake_of(user).is_contiguous()
+                ):
                     raise _Irregular
                 self.joins[user] = len(self.collected), at
             if users:
@@ -293,7 +312,12 @@ class _Roller:
                 ):
                     raise _Irregular
                 if j not in self.states:
-                    if not fake.is_contiguous() or not all(isinstance(size, int) for size in fake.shape):
+                    # A state that starts from zeros would get no gradient.
+                    if (
+                        fake.requires_grad
+                        or not fake.is_contiguous()
+                        or not all(isinstance(size, int) for size in fake.shape)
+                    ):
                         raise _Irregular
                     self._add_state(j, _zeros(fake))
 
@@ -351,15 +375,12 @@ class _Roller:
             dim = (user.args[1] if len(user.args) > 1 else user.kwargs.get("dim", 0)) % fake_of(user).dim()
             with graph.inserting_before(user):
                 listed, middle = user.args[0], results[len(self.states) + number].movedim(0, dim)
-                before, after = (
-                    [outer(node) for node in part]
-                    for part in (listed[:at], listed[at + len(self.trips.nodes) :])
-                )
+                before, after = listed[:at], listed[at + len(self.trips.nodes) :]
                 if user.target is torch.stack:
-                    before, after = ([torch.stack(part, dim)] if part else [] for part in (before, after))
+                    before, after = ([_stack(graph, part, dim)] if part else [] for part in (before, after))
                 else:
                     middle = middle.flatten(dim, dim + 1)
-                joined = torch.cat([*before, middle, *after], dim).contiguous().node
+                joined = torch.cat([*map(outer, before), middle, *map(outer, after)], dim).contiguous().node
             joined.meta = user.meta
             replaced[user] = joined
             user.replace_all_uses_with(joined)

@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
+from torch.utils._sympy.functions import FloorDiv, Max
 from torch.utils._sympy.printers import PythonPrinter
 
 Size = Any  # An int or a torch.SymInt.
@@ -41,6 +42,23 @@ def known(number: Any) -> Any:
     return number
 
 
+def _plain(number: Any) -> sympy.Expr:
+    """Its expression, less the exact quotients and idle maxima that reshapes leave in it."""
+    shapes = number.node.shape_env
+
+    def divide(top: sympy.Expr, bottom: sympy.Expr) -> sympy.Expr:
+        quotient = sympy.cancel(top / bottom)
+        return quotient if quotient.is_polynomial() and quotient.is_integer else FloorDiv(top, bottom)
+
+    def greatest(*parts: sympy.Expr) -> sympy.Expr:
+        least = max(parts, key=lambda part: shapes.bound_sympy(part).lower)
+        is_idle = all(part is least or shapes.bound_sympy(least - part).lower >= 0 for part in parts)
+        return least if is_idle else Max(*parts)
+
+    expr = number.node.expr
+    return expr.replace(FloorDiv, divide).replace(Max, greatest) if expr.has(FloorDiv, Max) else expr
+
+
 class _HostPrinter(PythonPrinter):
     def __init__(self, sources: dict[sympy.Expr, str]) -> None:
         super().__init__()
@@ -65,13 +83,13 @@ class Symbols:
 
     def offer(self, number: Any, source: str) -> None:
         if isinstance(number, torch.SymInt) and not number.node.expr.is_number:
-            self.sources.setdefault(number.node.expr, source)
+            self.sources.setdefault(_plain(number), source)
 
     def host(self, number: Any) -> str:
         """As an expression in Python."""
         if not isinstance(number, (torch.SymInt, torch.SymFloat, torch.SymBool)):
             return repr(number)
-        return self.host_expression(number.node.expr)
+        return self.host_expression(_plain(number))
 
     def host_expression(self, expr: sympy.Basic) -> str:
         return _HostPrinter(self.sources).doprint(expr)
@@ -106,13 +124,13 @@ class Symbols:
         """As one product, in which each sum is a symbol of its own. The algebra divides by those."""
         if not isinstance(size, torch.SymInt):
             return str(int(size))
-        expr = size.node.expr
+        expr = _plain(size)
         return self._product(sympy.factor(expr) if expr.is_Add else expr, size.node.shape_env, 0)
 
     def offset(self, number: Size | Index) -> str:
         if not isinstance(number, torch.SymInt):
             return str(number)
-        terms = sympy.Add.make_args(number.node.expr)
+        terms = sympy.Add.make_args(_plain(number))
         return f"({' + '.join(self._product(term, number.node.shape_env, -(2**31)) for term in terms)})"
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import contextlib
 import importlib.util
 import inspect
+import keyword
 import re
 import textwrap
 from collections.abc import Callable, Sequence
@@ -21,13 +24,19 @@ from ._program import Boxed, Options, Program
 from ._sizes import likely
 
 _JITTERED_TRIALS = 6
+_WIDTH = 110
+_CONSTRUCTOR = """def __init__(self, *settings):
+    if settings != {!r}:
+        raise ValueError({!r})
+    super().__init__(*settings)
+
+"""
 
 
 def _expect(tensor: torch.Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> None:
     if tensor.shape != shape or tensor.dtype != dtype:
-        raise ValueError(
-            f"the kernels were written for {dtype} {shape}, not {tensor.dtype} {tuple(tensor.shape)}"
-        )
+        found = f"{tensor.dtype} {tuple(tensor.shape)}"
+        raise ValueError(f"the kernels were written for {dtype} {shape}, not {found}")
 
 
 def _refuse_body(body: GraphModule) -> Boxed:
@@ -44,7 +53,7 @@ class _Capture:
         return trace(module, inputs, self.compile)
 
     def compile(self, module: GraphModule, _: Any, names: Sequence[str]) -> Boxed:
-        program = Program(module, names, Options(), _refuse_body)
+        program = Program(module, names, Options(readable=True), _refuse_body)
         outputs = module.graph.output_node()
         if any(type(kind).__name__ != "PlainAOTOutput" for kind in outputs.meta["desc"]):
             raise ValueError("it changes its inputs or its weights")
@@ -109,7 +118,7 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
             if isinstance(x, torch.Tensor):
                 sources.setdefault(id(x), re.sub(r"\.(\d+)\b", r"[\1]", f"{path}.{name}"))
 
-    lines, checks = [], []
+    lines, checks, spellings = [], [], {}
     for name, x in zip(parameters, inputs, strict=True):
         if not isinstance(x, torch.Tensor):
             lines += [
@@ -117,48 +126,35 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
                 f"    raise ValueError({f'the kernels were written for {name} = {x!r}'!r})",
             ]
     placeholders = translator.module.graph.find_nodes(op="placeholder")
-    for host, node, x in zip(translator.parameters, placeholders, arguments, strict=True):
+    fakes = [node.meta["val"] for node in placeholders]
+    for host, fake, x in zip(translator.parameters, fakes, arguments, strict=True):
         if not isinstance(x, torch.Tensor):
             continue
         if id(x) not in sources:
             raise ValueError("it reads a tensor that is neither an argument nor the model's")
-        fake, source = node.meta["val"], sources[id(x)]
-        if source.startswith("self."):
-            lines.append(f"{host} = {source}")
-            continue
-        strides = symbols.host_tuple(fake.stride())
-        lines.append(
-            f"{host} = {source}.contiguous()"
-            if x.is_contiguous()
-            else f"{host} = with_strides({source}, {strides})"
-        )
-        checks.append(f"_expect({host}, {symbols.host_tuple(fake.shape)}, {fake.dtype})")
-    lines += checks
-    shapes = next(
-        (
-            node.meta["val"].fake_mode.shape_env
-            for node in placeholders
-            if isinstance(node.meta["val"], torch.Tensor)
-        ),
-        None,
-    )
-    least = [f"{source} >= 2" for source in symbols.sources.values() if ".size(" in source]
-    if conditions := least + [
-        symbols.host_expression(guard.expr) for guard in (shapes.guards if shapes else ())
-    ]:
-        lines += [
+        spellings[host] = sources[id(x)]
+        if not spellings[host].startswith("self."):
+            strides = symbols.host_tuple(fake.stride())
+            lines.append(
+                f"{host} = {host}.contiguous()"
+                if x.is_contiguous()
+                else f"{host} = with_strides({host}, {strides})"
+            )
+            checks.append(f"_expect({host}, {symbols.host_tuple(fake.shape)}, {fake.dtype})")
+    shapes = next((fake.fake_mode.shape_env for fake in fakes if isinstance(fake, torch.Tensor)), None)
+    guards = [shapes.replace(guard.expr) for guard in shapes.guards] if shapes else []
+    conditions = [f"{source} >= 2" for source in symbols.sources.values() if ".size(" in source]
+    if conditions := conditions + [symbols.host_expression(guard) for guard in guards if guard.free_symbols]:
+        checks += [
             f"if not ({' and '.join(f'({c})' if ' or ' in c else c for c in dict.fromkeys(conditions))}):"
         ]
-        lines += ['    raise ValueError("the kernels were written for other sizes")']
+        checks += ['    raise ValueError("the kernels were written for other sizes")']
     tensors = [name for name, x in zip(parameters, inputs, strict=True) if isinstance(x, torch.Tensor)]
-    lines.append(f"device = {tensors[0] if tensors else 'next(self.parameters())'}.device")
-    lines += [f"{name} = {_literal(thing)}" for name, thing in translator.constants.items()]
+    checks.append(f"device = {tensors[0] if tensors else 'next(self.parameters())'}.device")
+    checks += [f"{name} = {_literal(thing)}" for name, thing in translator.constants.items()]
 
-    *statements, last = program.statements()
-    lines += (
-        re.sub(r"\ballocate\((.*), (torch\.\w+)\)", r"torch.empty_strided(\1, dtype=\2, device=device)", line)
-        for line in statements
-    )
+    *statements, last = program.statements(frees_parameters=False)
+    count = len(symbols.definitions)
     returned = ast.parse(last.partition(" = ")[2], mode="eval").body
     assert isinstance(returned, ast.List)
     sources.update((id(x), ast.unparse(part)) for x, part in zip(results, returned.elts, strict=True))
@@ -175,8 +171,62 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
             )
         return "None" if thing is None else sources[id(thing)]
 
-    body = [f"    {line}" for line in (*lines, f"return {render(outputs)}")]
-    return ["@torch.no_grad()", f"def forward({', '.join(['self', *parameters])}):", *body]
+    later = "\n".join([*checks, *statements[count:], f"return {render(outputs)}"])
+    for i, definition in enumerate(symbols.definitions):
+        if re.fullmatch(r"\w+\.\w+\(\d+\)", definition):
+            later = re.sub(rf"(?<![\w.]){re.escape(definition)}", f"s{i}", later)
+    text = re.sub(
+        r"\ballocate\((\(.*?\)), (\(.*\)), (torch\.\w+)\)",
+        _allocation,
+        "\n".join([*lines, *statements[:count], later]),
+    )
+    # The compiler's own variables take the plainest names that are free.
+    taken = set(re.findall(r"(?<![\w.])\w+", text)) | {
+        *parameters,
+        *keyword.kwlist,
+        *dir(builtins),
+        "despina",
+        "tl",
+        "libdevice",
+    }
+    wishes = {temporary.buffer: temporary.name for temporary in program.plan.temporaries}
+    for name, wish in (wishes | {name: name.rpartition("_")[0] for name in translator.graph.buffers}).items():
+        if wish.isidentifier() and wish not in taken and not wish.endswith("_kernel"):
+            taken.add(spellings.setdefault(name, wish))
+    text = re.sub(r"(?<![\w.])\w+", lambda name: spellings.get(name[0], name[0]), text)
+    return [
+        "@torch.no_grad()",
+        f"def forward({', '.join(['self', *parameters])}):",
+        textwrap.indent(text, "    "),
+    ]
+
+
+def _allocation(match: re.Match[str]) -> str:
+    sizes, strides, dtype = match.groups()
+    names: dict[str, Any] = {f"s{i}": 101 + 2 * i for i in range(100)}
+    with contextlib.suppress(NameError, SyntaxError):
+        if torch.empty_strided(eval(sizes, names), eval(strides, names), device="meta").is_contiguous():
+            return f"torch.empty({sizes}, dtype={dtype}, device=device)"
+    return f"torch.empty_strided({sizes}, {strides}, dtype={dtype}, device=device)"
+
+
+def _folded(source: str) -> str:
+    """With each long list of parameters or of a launch's arguments on lines of its own."""
+
+    def fold(match: re.Match[str]) -> str:
+        indent, head, items, tail = match.groups()
+        inner = indent + "    "
+        listed = textwrap.fill(
+            items + ",",
+            _WIDTH,
+            initial_indent=inner,
+            subsequent_indent=inner,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        return match[0] if len(match[0]) <= _WIDTH else f"{indent}{head}\n{listed}\n{indent}{tail}"
+
+    return re.sub(r"^( *)(def \w+\(|\w+\[\(.*,\)\]\()(.*)(\):?)$", fold, source, flags=re.MULTILINE)
 
 
 def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool) -> tuple[str, str]:
@@ -190,6 +240,7 @@ def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool)
             problem.begin(trial, True)
             shapes.append([getattr(x, "shape", ()) for x in problem.inputs(0)])
         problem.begin(0, False)
+        settings = tuple(problem.module.get_init_inputs())
         model, inputs = problem.build(problem.module.Model), place(problem.inputs(0), subject)
     for x, *others in zip(inputs, *shapes, strict=True):
         for dim, sizes in enumerate(zip(getattr(x, "shape", ()), *others, strict=True)):
@@ -209,6 +260,9 @@ def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool)
             f'{path}: error: its Model cannot be written out: {cause}\nnote: torch.compile(model, backend="despina") can still run it'
         ) from None
 
+    with contextlib.suppress(ValueError, SyntaxError):  # Only plain values can be written out.
+        if ast.literal_eval(repr(settings)):
+            forward = _CONSTRUCTOR.format(settings, f"the kernels were written for Model{settings}") + forward
     program = capture.calls[0][0]
     imports, definitions = _needed_by_model(text)
     ours, _, kernels = program.plan.source.partition("\n\n")
@@ -219,8 +273,8 @@ def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool)
     parts = [
         "\n\n".join([header, "\n".join(dict.fromkeys(imports)), ours]),
         *definitions,
-        kernels,
+        _folded(kernels),
         *helpers,
-        "class ModelNew(Model):\n" + textwrap.indent(forward, "    "),
+        "class ModelNew(Model):\n" + _folded(textwrap.indent(forward, "    ")),
     ]
     return "\n\n\n".join(filter(None, (part.strip("\n") for part in parts))) + "\n", program.explain()

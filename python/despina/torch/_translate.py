@@ -332,6 +332,8 @@ class Translator:
     def _decompose(self, op: Any, args: Any, kwargs: Any) -> Any:
         decomposition: Callable[..., Any] | None = decomposition_table.get(op)
         is_refused = op in self.graph.decomposing or op.overloadpacket in NOT_DECOMPOSED
+        # PyTorch interpolates bytes in fixed point.
+        is_refused |= op.name().startswith("aten::upsample_bi") and args[0].fake.dtype == torch.uint8
         if not decomposition or is_refused or torch.Tag.nondeterministic_seeded in op.tags:
             raise Unsupported("no rule lowers it")
         operands = [item for item in pytree.tree_leaves((args, kwargs)) if isinstance(item, Item)]

@@ -10,5 +10,6 @@ NOT_DECOMPOSED = {
     aten.as_strided_scatter,
     aten.col2im,
     aten.embedding_dense_backward,
+    aten.grid_sampler_2d,
     aten.unfold_backward,
 }

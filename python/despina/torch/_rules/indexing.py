@@ -159,5 +159,5 @@ def index_put(
     if values.rank > len(places.shape):
         values = values.reshape(values.shape[values.rank - len(places.shape) :])
     if accumulate and x.is_float:  # PyTorch adds these in a fixed order, so atomics will not do.
-        return places.scatter("once", x, _totals(x, indices, values.expand(places.shape)))
+        return places.scatter("copy", x, places.gather(x) + _totals(x, indices, values.expand(places.shape)))
     return places.scatter("sum" if accumulate else "copy", x, values)

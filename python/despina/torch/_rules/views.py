@@ -10,7 +10,7 @@ import torch
 
 from .._builder import Builder, Shape, Value
 from .._sizes import Index, Size, Unsupported, known, same
-from .registry import aten, dims_of, prims, replaced, rule
+from .registry import RULES, aten, dims_of, prims, replaced, rule
 
 # Every element of a concatenation tests every piece.
 _MOST_PIECES = 64
@@ -297,3 +297,28 @@ def arange(g: Builder, *bounds: Any, **_: Any) -> Value:
 @rule(prims.iota)
 def iota(g: Builder, length: Size, *, start: Size, step: int, **_: Any) -> Value:
     return arange(g, start, None, step)
+
+
+# The body of a loop has these in place of views.
+for _name in (
+    "alias",
+    "detach",
+    "diagonal",
+    "expand",
+    "permute",
+    "select",
+    "slice",
+    "split",
+    "split_with_sizes",
+    "squeeze",
+    "t",
+    "transpose",
+    "unbind",
+    "unfold",
+    "unsqueeze",
+    "view",
+):
+    _views, _copies = getattr(aten, _name), getattr(aten, f"{_name}_copy")
+    for _overload in set(_views.overloads()) & set(_copies.overloads()):
+        if _lower := RULES.get(getattr(_views, _overload)) or RULES.get(_views):
+            rule(getattr(_copies, _overload))(_lower)
