@@ -13,7 +13,6 @@ torch = pytest.importorskip("torch")
 
 from graphs.compare import DEVICE, check_random_graph  # noqa: E402
 from torch import nn  # noqa: E402
-from torch.nn import functional as F  # noqa: E402
 
 from despina.torch import _launches, _memory, _program, backend  # noqa: E402
 
