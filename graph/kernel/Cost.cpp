@@ -13,7 +13,9 @@ namespace despina::graph {
 namespace {
 
 constexpr double kSectorBytes = 32, kLineBytes = 128, kVectorBytes = 16;
-constexpr double kMostRegisters = 255, kStages = 3;
+constexpr double kStages = 3;
+/// For each multiprocessor, the bytes that the L2 cache keeps from one kernel to the next.
+constexpr double kKeptBytes = 250e3;
 
 double over(uint32_t bits, ArrayRef<double> values, double total = 1) {
   for (; bits; bits &= bits - 1)
@@ -56,6 +58,9 @@ private:
                    bool isSplit, double width);
 
   const Machine &machine;
+  const Architecture::Limits &limits = machine.target->limits;
+  const Architecture::Rates &rates = machine.target->rates;
+  const double latency = machine.target->latencies.cache;
   const Work &work;
   ArrayRef<int64_t> blocks;
   double warps, threads;
@@ -83,7 +88,7 @@ void Tally::add(unsigned number) {
   if (node.kind == Node::Map) {
     double listed = node.function->instructions;
     own = each * (listed ? 1 + (listed - 1) * kCall : 0) * (node.type.isF64() ? 3 : 1);
-    special += trips * each * threads * node.function->special / machine.specialPerClock;
+    special += trips * each * threads * node.function->special / rates.specials;
   } else if (node.kind == Node::Load || node.kind == Node::Store) {
     own = addAccess(item);
   } else if (node.kind == Node::Scan) {
@@ -92,7 +97,7 @@ void Tally::add(unsigned number) {
   } else if (node.kind == Node::Reduce) {
     bool dots = item.mayBeDot && isDot(int64_t(sizeOf(item.rows)), int64_t(sizeOf(item.columns)),
                                        int64_t(sizeOf(item.depth)));
-    waits += work.prefersDots && item.mayBeDot && !dots ? 4 * machine.loadLatency : 0;
+    waits += work.prefersDots && item.mayBeDot && !dots ? 4 * latency : 0;
     own = (dots ? addDot(number) : addReduction(number)) + (node.peak.node ? each + 8 : 0);
   }
   for (const Span &span : item.turned)
@@ -110,7 +115,7 @@ double Tally::addAccess(const Item &item) {
   double weight = node.kind == Node::Store ? kStoreTime : 1;
   pathBytes += trips * bytes * (item.isCached ? 0.1 : node.combiner ? 2 : weight);
   memoryBytes += item.newBytes * (1 + kShortMemoryRun * unusedOfLine(run));
-  waits += machine.loadLatency * (item.trips ? trips * !node.over.empty() : kLaterLoad);
+  waits += latency * (item.trips ? trips * !node.over.empty() : kLaterLoad);
   if (node.kind == Node::Load && vector < kVectorBytes && each > 1)
     unalignedTrips |= item.trips;
   double forVector = node.combiner ? kAtomic : item.isCached ? kCachedVector : kVector;
@@ -170,20 +175,20 @@ double Tally::addDot(unsigned number) {
   bool isSplit = node.factorType.isF32() && !node.tf32;
   double products = isSplit ? 6 : node.tf32 ? 2 : node.factorType.isF64() ? 32 : 1;
   double width = isSplit ? 6 : bytesOf(node.factorType);
-  bool byWarpgroups = machine.hasWarpgroups && rows >= 64 && warps >= 4 && batch == 1;
+  bool byWarpgroups = machine.target.has(Feature::Warpgroups) && rows >= 64 && warps >= 4 && batch == 1;
   double left = batch * rows * depth, right = batch * columns * depth;
   double multiplyAdds = left * columns * products, results = batch * rows * columns;
   // Warps that have no tile of the result to themselves repeat each other's work.
   multiplyAdds *= std::max(1.0, 128.0 * warps / results);
   double down = std::min(warps, batch * rows / 16), across = warps / down;
-  tensor += trips * multiplyAdds / machine.multiplyAddsPerClock *
+  tensor += trips * multiplyAdds / (byWarpgroups ? rates.peakProducts : rates.warpProducts) *
             (byWarpgroups ? kWarpgroupTime * std::max(1.0, 32 * across / columns) : kWarpTime);
   double readers = byWarpgroups ? rows / 64 : std::max(1.0, down / batch);
   double fragments = right * readers + left * across;
   shared += trips *
             (fragments * (byWarpgroups ? 2 * products : width) * kSharedTime +
              right * width * kStagingTime) /
-            machine.sharedBytesPerClock;
+            rates.sharedBytes;
   waits += trips * (kDotClocks + kSplitDotClocks * isSplit + kBatchDotClocks * (batch > 1));
   stagingBytes = std::max(stagingBytes, (left + right) * width);
   hasWarpgroupLoop |= byWarpgroups && item.trips;
@@ -220,30 +225,30 @@ double Tally::registers() const {
 
 double Tally::microseconds() const {
   bool isFed = hasWarpgroupLoop && !hasOwnFactors;
-  double issued = instructions, stalls = waits + machine.loadLatency * work.loadChain * kFirstLoad;
+  double issued = instructions, stalls = waits + latency * work.loadChain * kFirstLoad;
   for (const Loop &loop : work.program.loops) {
     const Item &last = work.items[loop.last];
     double share = roleOf(loop.axes[0]) == Role::Trip ? kStateTrip : kLoopTrip;
     share += kUnalignedTrip * ((unalignedTrips & last.trips) == last.trips);
-    stalls += machine.loadLatency * (kLoopStart + (tripsOf(last) - 1) * share);
+    stalls += latency * (kLoopStart + (tripsOf(last) - 1) * share);
     issued += tripsOf(last) * kTrip;
   }
 
   // What does not fit is spilled, or is read again by the loops that `tile-large` makes.
-  double wanted = registers(), allowed = std::min(kMostRegisters, machine.registers / threads);
+  double wanted = registers(), allowed = std::min<double>(limits.threadRegisters, limits.registers / threads);
   double sharedBytes = ringBytes + stagingBytes;
-  double excess = std::max({1.0, wanted / allowed, sharedBytes / machine.sharedBytes / 0.9});
+  double excess = std::max({1.0, wanted / allowed, sharedBytes / limits.sharedBytes / 0.9});
   double slowdown = work.hasProducts ? 1 + kSpill * (excess - 1) * excess
                                      : 1 + kSweep * std::min(4 * (excess - 1), 1 + 0.04 * excess);
   double resident =
-      std::clamp(std::floor(std::min({machine.registers / (std::min(wanted, allowed) * threads),
-                                      2048 / threads, machine.sharedBytes / (sharedBytes + 1024)})),
-                 1.0, 32.0);
+      std::clamp(std::floor(std::min({limits.registers / (std::min(wanted, allowed) * threads),
+                                      limits.warps / warps, limits.sharedBytes / (sharedBytes + limits.reservedSharedBytes)})),
+                 1.0, double(limits.blocks));
 
   double programs = over(work.grid, counts);
-  double share = std::ceil(programs / double(machine.multiprocessors));
-  double issue = issued * warps / machine.instructionsPerClock * kIssueTime;
-  double path = pathBytes / machine.loadBytesPerClock * kPathTime;
+  double size = double(machine.multiprocessors), share = std::ceil(programs / size);
+  double issue = issued * warps / rates.issues * kIssueTime;
+  double path = pathBytes / rates.loneCacheBytes * kPathTime;
   double units[] = {issue, special * kSpecialTime, tensor, shared, path};
   double busiest = *llvm::max_element(units);
   double busy = busiest + (isFed ? kUnhiddenFed : kUnhidden) * (llvm::sum_of(units) - busiest) +
@@ -253,14 +258,14 @@ double Tally::microseconds() const {
   double waves = std::max(1.0, share / resident);
   waves += kLastWave * (std::ceil(waves) - waves);
   double throughput = share * busy, latency = waves * alone * (isFed ? kSerialFed : 1);
-  double memory = std::max(programs * pathBytes / machine.cacheBytesPerClock * kCacheTime,
-                           work.footprint > machine.cacheBytes
-                               ? memoryBytes / machine.memoryBytesPerClock * kMemoryTime
+  double memory = std::max(programs / size * pathBytes / rates.cacheBytes * kCacheTime,
+                           work.footprint > size * kKeptBytes
+                               ? memoryBytes / size / rates.memoryBytes * kMemoryTime
                                : 0);
   // A smooth maximum: near a tie, neither time hides the other.
   auto cube = [](double x) { return x * x * x; };
   double clocks = std::cbrt(cube(throughput) + cube(latency) + cube(memory)) + cold * kColdClocks;
-  return machine.launchMicroseconds * kStart + clocks * slowdown / machine.clocksPerMicrosecond;
+  return machine.launchMicroseconds() * kStart + machine.microseconds(clocks * slowdown);
 }
 
 } // namespace

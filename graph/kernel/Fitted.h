@@ -27,7 +27,7 @@ constexpr double kFragment = 0.65;     // For each 16 bytes that those read.
 constexpr double kTrip = 6.47;
 
 // Clocks from end to end.
-constexpr double kInstructionClocks = 1.86; // From one of a warp's instructions to its next.
+constexpr double kInstructionClocks = 1.95; // From one of a warp's instructions to its next.
 constexpr double kColdClocks = 0.27;        // More, to fetch one that runs for the first time.
 constexpr double kExchangeClocks = 27.4;    // A reduction within a warp.
 constexpr double kBarrierClocks = 16.9;     // More, if it crosses warps.
@@ -38,23 +38,23 @@ constexpr double kBlockClocks = 40.7;    // To start a block,
 constexpr double kWarpClocks = 5.93;     // and each of its warps.
 
 // Shares of the latency of a load.
-constexpr double kFirstLoad = 0.29;
-constexpr double kLaterLoad = 0.024; // Loads outside loops start together, but for this.
-constexpr double kLoopStart = 0.32;
-constexpr double kLoopTrip = 0.15;      // A loop's loads run some trips ahead.
-constexpr double kUnalignedTrip = 0.24; // More, if some are too narrow to be copied asynchronously.
-constexpr double kStateTrip = 0.4;
+constexpr double kFirstLoad = 0.499;
+constexpr double kLaterLoad = 0.0413; // Loads outside loops start together, but for this.
+constexpr double kLoopStart = 0.55;
+constexpr double kLoopTrip = 0.258;      // A loop's loads run some trips ahead.
+constexpr double kUnalignedTrip = 0.413; // More, if some are too narrow to be copied asynchronously.
+constexpr double kStateTrip = 0.688;
 
 // Times, relative to the machine's best.
-constexpr double kWarpgroupTime = 0.993;
-constexpr double kWarpTime = 1.18;
+constexpr double kWarpgroupTime = 1.04;
+constexpr double kWarpTime = 0.72;
 constexpr double kSharedTime = 0.34;
 constexpr double kStagingTime = 0.48;
-constexpr double kSpecialTime = 0.8;
-constexpr double kIssueTime = 1.02;
-constexpr double kPathTime = 0.45; // From a multiprocessor to the L2 cache.
-constexpr double kCacheTime = 0.68;
-constexpr double kMemoryTime = 0.964;
+constexpr double kSpecialTime = 0.84;
+constexpr double kIssueTime = 1.35;
+constexpr double kPathTime = 0.986; // From a multiprocessor to the L2 cache.
+constexpr double kCacheTime = 0.884;
+constexpr double kMemoryTime = 1;
 constexpr double kStoreTime = 1.02;
 constexpr double kShortRun = 1.35;       // More, for each line of the cache that is partly used.
 constexpr double kShortMemoryRun = 0.35; // The same, in the device's memory.
@@ -78,6 +78,6 @@ constexpr double kSpill = 1.5; // The slowdown for each 100% too many, beside pr
 // high, since such kernels vary from fine to fifty times as slow.
 constexpr double kSweep = 0.61; // The slowdown of a tile that `tile-large` cuts.
 
-constexpr double kStart = 0.78; // Of the machine's time for a launch, as these overlap.
+constexpr double kStart = 1.01; // Of the machine's time for a launch, as these overlap.
 
 } // namespace despina::graph::fitted

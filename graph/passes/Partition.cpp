@@ -348,7 +348,7 @@ std::optional<Partition::Outcome> Partition::attempt(const Move &move, Moves mov
   if (!isSmall)
     return std::nullopt;
   // A cheap move is one that would pay even if launches were free.
-  outcome.gain = before - after - (moves == Cheap ? graph.machine.launchMicroseconds : 0);
+  outcome.gain = before - after - (moves == Cheap ? graph.machine.launchMicroseconds() : 0);
   if (random)
     outcome.gain = after > 1e3 * before ? -1 : double((*random)() % 8) - 2;
   return outcome.gain > kLeastGain ? std::optional(std::move(outcome)) : std::nullopt;
@@ -426,7 +426,7 @@ double Partition::total() const {
     const Group &group = groups[number];
     for (unsigned producer : producersOf(group))
       level[number] = std::max(level[number], level[producer] + 1);
-    double shared = std::min(group.microseconds, 2 * graph.machine.launchMicroseconds);
+    double shared = std::min(group.microseconds, 2 * graph.machine.launchMicroseconds());
     longest[level[number]] = std::max(longest[level[number]], shared);
     total += group.microseconds - shared;
   }
@@ -454,8 +454,8 @@ LogicalResult Partition::checkLoops() const {
       carry = tensor.kind == Kind::Carry ? &tensor : carry;
     }
     if (carry && !(group.microseconds <
-                   double(carry->sizes[0].likely()) * launches * 3 * machine.launchMicroseconds +
-                       clocks / machine.clocksPerMicrosecond))
+                   double(carry->sizes[0].likely()) * launches * 3 * machine.launchMicroseconds() +
+                       machine.microseconds(clocks)))
       return emitError(carry->location)
              << "the loop with state "
              << cast<IntegerAttr>(graph[carry->operands[0]].value).getInt()

@@ -59,7 +59,7 @@ std::vector<Task> tasksOf(const Graph &graph) {
 bool adopt(const Graph &graph, Task &task, unsigned warps) {
   Kernel &kernel = task.kernel;
   double time = CostModel(graph, *kernel.program).microseconds(kernel.tiling.blocks, warps);
-  if (time > kernel.microseconds + graph.machine.launchMicroseconds / 2)
+  if (time > kernel.microseconds + graph.machine.launchMicroseconds() / 2)
     return false;
   kernel.tiling.warps = warps;
   kernel.microseconds = time;
@@ -212,7 +212,7 @@ std::string Planner::describe(ArrayRef<const Task *> parts, Plan::Step &step) co
 
 Plan::Step Planner::launch(ArrayRef<const Task *> parts) {
   Plan::Step step{.warps = parts[0]->kernel.tiling.warps,
-                  .microseconds = graph.machine.launchMicroseconds};
+                  .microseconds = graph.machine.launchMicroseconds()};
   Index programs = 0;
   for (const Task *part : parts) {
     programs = programs + part->kernel.programs();
@@ -223,7 +223,7 @@ Plan::Step Planner::launch(ArrayRef<const Task *> parts) {
   bool multiplies = llvm::any_of(parts[0]->kernel.program->steps, [&](const Step &inner) {
     return parts[0]->kernel.tiling.asDot(*inner.node).has_value();
   });
-  step.startsEarly = graph.machine.hasDependentLaunch && (parts[0]->isShort() || !multiplies);
+  step.startsEarly = graph.machine.target.has(Feature::DependentLaunch) && (parts[0]->isShort() || !multiplies);
   std::string comment = describe(parts, step);
 
   // Layers that repeat are compiled once.
