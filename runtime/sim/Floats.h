@@ -24,6 +24,7 @@ struct FloatFormat {
   int exponentBits = 0;
   int fractionBits = 0;
   bool hasInfinity = true; ///< Without it, only the pattern of all ones is not a number.
+  bool hasNaN = true;
 
   constexpr int bits() const { return 1 + exponentBits + fractionBits; }
   constexpr int minExponent() const { return 2 - (1 << (exponentBits - 1)); }
@@ -31,7 +32,7 @@ struct FloatFormat {
   /// The one that the GPU produces.
   constexpr uint64_t nan() const { return signBit() - 1; }
   constexpr uint64_t infinity() const { return nan() >> fractionBits << fractionBits; }
-  constexpr uint64_t largest() const { return (hasInfinity ? infinity() : nan()) - 1; }
+  constexpr uint64_t largest() const { return (hasInfinity ? infinity() : nan()) - hasNaN; }
   bool operator==(const FloatFormat &) const = default;
 };
 
@@ -42,6 +43,7 @@ inline constexpr FloatFormat formatF16{5, 10};
 inline constexpr FloatFormat formatBF16{8, 7};
 inline constexpr FloatFormat formatE5M2{5, 2};
 inline constexpr FloatFormat formatE4M3{4, 3, false};
+inline constexpr FloatFormat formatE2M1{2, 1, false, false};
 
 /// For exponents of normal doubles.
 inline double powerOfTwo(int exponent) {

@@ -130,3 +130,25 @@ def test_gluon_is_left_to_triton(python, is_installed):
     )
     refusal = "despina\nerror: kernel is written in Gluon, which Despina does not compile\n"
     assert output == ("triton\n" if is_installed else refusal)
+
+
+@pytest.mark.gpu
+def test_a_gluon_kernel_runs_under_the_autotuner(python):
+    pytest.importorskip("triton")
+    script = """
+        import torch, triton
+        from triton.experimental import gluon
+        from triton.experimental.gluon import language as gl
+
+        @triton.autotune([triton.Config({"SIZE": size}) for size in (128, 256)], key=[])
+        @gluon.jit
+        def increment(x, SIZE: gl.constexpr):
+            i = gl.program_id(0) * SIZE + gl.arange(0, SIZE, gl.BlockedLayout([1], [32], [4], [0]))
+            gl.store(x + i, gl.load(x + i) + 1)
+
+        x = torch.zeros(512, device="cuda")
+        for _ in range(3):
+            increment[lambda meta: (512 // meta["SIZE"],)](x)
+        print(x.unique().tolist())
+    """
+    assert python.run("-m", "despina", "run", python.write("main.py", script)) == "[3.0]\n"

@@ -204,6 +204,13 @@ def test_a_kernel_may_be_an_argument(x):
         assert function(kernel, x).equal(x * 2)
 
 
+@pytest.mark.gpu
+def test_under_cuda_graphs(x):
+    traced = torch.compile(lambda x: scaled(x + 1) - 1, mode="reduce-overhead", fullgraph=True)
+    for step in range(4):
+        assert traced(x + step).equal((x + step) * 2 + 1)
+
+
 KERNELS = """
     import despina, despina.language as tl
     import torch

@@ -54,8 +54,9 @@ class _Driver:
         return divmod(_native.Gpu.get(self.get_current_device() if device is None else device).capability, 10)
 
     def get_current_target(self) -> GPUTarget:
+        """What kernels are compiled for, which is older than a GPU that has no target of its own."""
         major, minor = self.get_device_capability()
-        return GPUTarget("cuda", 10 * major + minor, 32)
+        return GPUTarget("cuda", _native.target_for(10 * major + minor)["capability"], 32)
 
     def get_device_properties(self, device: int | None = None) -> dict[str, int]:
         """The simulator has no clocks and no memory bus, and leaves those out."""

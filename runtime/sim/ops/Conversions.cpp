@@ -169,6 +169,8 @@ static void decodeConvert(Decoder &d) {
                  from.count <= to.count && (bothFloat || to.count == 1));
   if (bothFloat && std::min(to.elementBits(), from.elementBits()) == 8)
     d.requireTarget(89);
+  if (to.is(formatE2M1) || from.is(formatE2M1))
+    d.requireTarget(100);
 
   if (bothFloat)
     emitConversion<&Conversion::floatToFloat>(d, conversion);

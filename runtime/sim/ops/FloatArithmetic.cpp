@@ -21,8 +21,8 @@ struct Form {
   bool rectifies = false; ///< `.relu`
 
   bool isPlain(FloatFormat format) const {
-    return type.is(format) && rounding == Rounding::NearestEven && !flushes && !clamps &&
-           !rectifies;
+    return type.is(format) && type.count == 1 && rounding == Rounding::NearestEven && !flushes &&
+           !clamps && !rectifies;
   }
 };
 
@@ -146,7 +146,7 @@ static void decodeExtreme(Decoder &d) {
   bool keepsNaN = d.take("NaN"), xorSign = d.take("xorsign");
   if (xorSign)
     d.require("abs");
-  emitBinary(d, takeForm(d), [=]<typename T>(T a, T b) {
+  auto extreme = [=]<typename T>(T a, T b) {
     if (keepsNaN && (std::isnan(a) || std::isnan(b)))
       return std::numeric_limits<T>::quiet_NaN();
     auto pick = [](T x, T y) { return greater ? maximumNumber(x, y) : minimumNumber(x, y); };
@@ -154,7 +154,12 @@ static void decodeExtreme(Decoder &d) {
       return pick(a, b);
     T magnitude = pick(std::abs(a), std::abs(b));
     return std::signbit(a) == std::signbit(b) ? magnitude : -magnitude;
-  });
+  };
+  Form form = takeForm(d);
+  if (d.operandsLeft() != 4 || xorSign || !form.type.is(formatF32))
+    return emitBinary(d, form, extreme);
+  d.requireTarget(100);
+  emitInDouble(d, form, 3, [=](double a, double b, double c) { return extreme(extreme(a, b), c); });
 }
 
 template <double (*function)(double)>

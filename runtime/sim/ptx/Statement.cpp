@@ -24,6 +24,7 @@ std::optional<Type> Type::parse(llvm::StringRef name) {
       {"s16x2", {Signed, 32, {}, 2}},
       {"f64", {Float, 64, formatF64}},
       {"f32", {Float, 32, formatF32}},
+      {"f32x2", {Float, 64, formatF32, 2}},
       {"tf32", {Float, 32, formatTF32}},
       {"f16", {Float, 16, formatF16}},
       {"f16x2", {Float, 32, formatF16, 2}},
@@ -33,6 +34,7 @@ std::optional<Type> Type::parse(llvm::StringRef name) {
       {"e4m3x2", {Float, 16, formatE4M3, 2}},
       {"e5m2", {Float, 8, formatE5M2}},
       {"e5m2x2", {Float, 16, formatE5M2, 2}},
+      {"e2m1x2", {Float, 8, formatE2M1, 2}},
   };
   auto found = types.find(name);
   return found == types.end() ? std::nullopt : std::optional(found->second);

@@ -9,6 +9,8 @@ from ..._arguments import HOST, default_device
 
 __all__ = ["get_ptxas", "ptx_get_version"]
 
+_OLDEST, _NEWEST = 12000, 12090  # The drivers whose PTX a kernel may ask for: codegen/PtxVersion.cpp.
+
 
 class Assembler(NamedTuple):
     version: str  # Of CUDA, such as "12.8".
@@ -17,7 +19,7 @@ class Assembler(NamedTuple):
 def get_ptxas(arch: int) -> Assembler:
     """The driver assembles every kernel. With no GPU, this is the oldest that Despina supports."""
     gpu = default_device()[0]
-    number = 12000 if gpu == HOST else _native.Gpu.get(gpu).driver_version
+    number = _OLDEST if gpu == HOST else min(_native.Gpu.get(gpu).driver_version, _NEWEST)
     return Assembler(f"{number // 1000}.{number % 1000 // 10}")
 
 
