@@ -14,7 +14,17 @@ tools = json.loads((build / "tools.json").read_text())
 config.name = "Despina"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".py", ".test"]
-config.excludes = ["lit.cfg.py", "python", "unit", "differential", "graphs", "fuzz", "package", "Inputs"]
+config.excludes = [
+    "lit.cfg.py",
+    "python",
+    "unit",
+    "differential",
+    "graphs",
+    "fuzz",
+    "libraries",
+    "package",
+    "Inputs",
+]
 config.test_source_root = str(root)
 config.test_exec_root = str(build / "lit")
 config.environment["PATH"] = os.pathsep.join([str(build / "bin"), tools["llvm"], os.environ["PATH"]])

@@ -105,7 +105,7 @@ def test_the_c_header_launches_with_only_the_driver(mocked, build_folder):
         """,
     )
     # The mock's machine code is the PTX itself, so the assembler here is the mock too.
-    mocked.write("ptxas", '#!/bin/sh\n{ echo mock cubin; cat "$3"; printf "\\0"; } >"$5"\n')
+    mocked.write("ptxas", '#!/bin/sh\n{ echo mock cubin; cat kernel.ptx; printf "\\0"; } >kernel.cubin\n')
     (mocked.folder / "ptxas").chmod(0o755)
     signature = "*fp16:16, *fp16:16, *fp32:16, i32, i32:8, i32:8, fp32, 64"
     path = f"{mocked.folder}:{mocked.environment['PATH']}"
