@@ -28,8 +28,8 @@ import torch._dynamo
 from torch.utils._pytree import tree_leaves
 
 import despina
-from despina.torch import _program, backend
-from despina.torch._launches import microseconds_of
+from despina.torch import backend
+from despina.torch._launches import Way, microseconds_of
 from suites import SUITES, Suite
 
 Step = Callable[[], list[torch.Tensor]]
@@ -151,16 +151,13 @@ def measure_launches(step: Step, predicted: dict[str, float]) -> list[tuple[str,
 
 
 def record_predictions(predicted: dict[str, float]) -> None:
-    load_program = _program.Program.load
+    run = Way.run
 
-    def load_and_record(program: _program.Program) -> Any:
-        kernels = _program.kernels_in(program.plan.source)
-        predicted.update(
-            (kernels[step.kernel].src, step.microseconds) for step in program.steps if step.kernel
-        )
-        return load_program(program)
+    def record_and_run(way: Way, *args: Any, **kwargs: Any) -> Any:
+        predicted[way.kernel.src] = way.step.microseconds
+        return run(way, *args, **kwargs)
 
-    _program.Program.load = load_and_record
+    Way.run = record_and_run
 
 
 def work(jobs: Any, rows: Any, compiled: Any, gpu: Any, options: argparse.Namespace) -> None:

@@ -30,7 +30,7 @@ class Tally {
 public:
   Tally(const Machine &machine, const Work &work, ArrayRef<int64_t> blocks, unsigned warps)
       : machine(machine), work(work), blocks(blocks), warps(warps), threads(32.0 * warps),
-        held(work.items.size()), passing(held.size()), isStaged(held.size()) {
+        held(work.items.size()), passing(held.size()), sums(held.size()), isStaged(held.size()) {
     for (auto [block, extent] : llvm::zip(blocks, work.extents)) {
       exact.push_back(double(block));
       wide.push_back(padded(block));
@@ -47,7 +47,8 @@ private:
   double paddedSizeOf(const Span &span) const { return over(span.sized, wide, span.padded); }
   double shareOf(const Span &span) const { return std::max(1.0, paddedSizeOf(span) / threads); }
   double tripsOf(const Item &item) const { return over(item.trips, counts); }
-  double registers() const;
+  /// The most registers that are live at once, with those that steps need `besides`.
+  double peakOf(ArrayRef<double> kept, ArrayRef<double> besides) const;
 
   void add(unsigned number);
   // Each gives a thread's instructions for one trip.
@@ -67,6 +68,7 @@ private:
   SmallVector<double, 8> exact, wide, counts;
   /// The registers of each step's result, and those that it needs besides while it runs.
   SmallVector<double, 128> held, passing;
+  SmallVector<double, 128> sums; ///< Those of `held` that tensor cores write.
   SmallVector<bool, 128> isStaged;
 
   double instructions = 0, cold = 0; ///< Of each thread; and of those, the ones that are new.
@@ -84,10 +86,11 @@ void Tally::add(unsigned number) {
   double trips = tripsOf(item), each = shareOf(item.tile), own = each;
   held[number] = node.kind <= Node::Test || node.kind == Node::Store
                      ? 0
-                     : each * std::max(item.bytes / 4, 0.5);
+                     : kHeldRegisters * (each + kSpreadRegisters * (std::sqrt(each * std::max(each, shareOf(item.widest))) - each)) * std::max(item.bytes / 4, 0.5);
   if (node.kind == Node::Map) {
     double listed = node.function->instructions;
     own = each * (listed ? 1 + (listed - 1) * kCall : 0) * (node.type.isF64() ? 3 : 1);
+    passing[number] = listed >= 20 ? each * kCallRegisters : 0;
     special += trips * each * threads * node.function->special / rates.specials;
   } else if (node.kind == Node::Load || node.kind == Node::Store) {
     own = addAccess(item);
@@ -136,7 +139,7 @@ double Tally::addReduction(unsigned number) {
       waitsForEnd ? 1 / over(work.items[number].terms.sized & ~item.tile.sized, counts) : 1;
   bool crossesWarps = warps > 1 && (length > 128 || results * lanes < threads);
   waits += trips * finishes * (kExchangeClocks + kBarrierClocks * crossesWarps);
-  held[number] = waitsForEnd ? each : kept;
+  held[number] = kHeldRegisters * (waitsForEnd ? each : kept);
   passing[number] = each * kTermRegisters;
   return each * kTerm * (node.type.isF64() ? 3 : 1) + finish * finishes;
 }
@@ -194,7 +197,7 @@ double Tally::addDot(unsigned number) {
   hasWarpgroupLoop |= byWarpgroups && item.trips;
   hasOwnFactors |= !byWarpgroups && item.trips;
 
-  double each = held[number] = std::max(1.0, results / threads);
+  double each = held[number] = sums[number] = std::max(1.0, results / threads);
   passing[number] = each * kResultRegisters * !node.isLooped();
   if (isSplit)
     passing[number] += each * kSplitRegisters + left * across / threads * kFactorRegisters;
@@ -209,18 +212,16 @@ double Tally::addDot(unsigned number) {
          addFactor(factors[1], item.columns, item.depth, right, isSplit, width);
 }
 
-double Tally::registers() const {
-  SmallVector<double, 128> change(held.size() + 1);
-  for (auto [number, item] : llvm::enumerate(work.items)) {
-    change[item.born] += held[number] * kHeldRegisters;
-    change[item.dies] -= held[number] * kHeldRegisters;
-    change[number] += passing[number];
-    change[number + 1] -= passing[number];
+double Tally::peakOf(ArrayRef<double> kept, ArrayRef<double> besides) const {
+  SmallVector<double, 128> change(kept.size() + 1);
+  for (auto [item, registers] : llvm::zip(work.items, kept)) {
+    change[item.born] += registers;
+    change[item.dies] -= registers;
   }
   double live = 0, most = 0;
-  for (double delta : change)
-    most = std::max(most, live += delta);
-  return most + kBaseRegisters;
+  for (auto [number, delta] : llvm::enumerate(change))
+    most = std::max(most, (live += delta) + (number < besides.size() ? besides[number] : 0));
+  return most;
 }
 
 double Tally::microseconds() const {
@@ -235,11 +236,16 @@ double Tally::microseconds() const {
   }
 
   // What does not fit is spilled, or is read again by the loops that `tile-large` makes.
-  double wanted = registers(), allowed = std::min<double>(limits.threadRegisters, limits.registers / threads);
+  double wanted = kBaseRegisters + peakOf(held, passing), allowed = std::min<double>(limits.threadRegisters, limits.registers / threads);
+  if (hasWarpgroupLoop)
+    allowed = kProducerShare * std::min(allowed, limits.registers / (threads + (warps > 8) * 128));
+  // Tensor cores cannot add into memory, so sums that take over half of the registers ruin a kernel.
+  bool isRuined = peakOf(sums, {}) > limits.registers / std::max(threads, 256.0) / 2;
   double sharedBytes = ringBytes + stagingBytes;
   double excess = std::max({1.0, wanted / allowed, sharedBytes / limits.sharedBytes / 0.9});
   double slowdown = work.hasProducts ? 1 + kSpill * (excess - 1) * excess
                                      : 1 + kSweep * std::min(4 * (excess - 1), 1 + 0.04 * excess);
+  slowdown *= isRuined ? 4 : 1;
   double resident =
       std::clamp(std::floor(std::min({limits.registers / (std::min(wanted, allowed) * threads),
                                       limits.warps / warps, limits.sharedBytes / (sharedBytes + limits.reservedSharedBytes)})),

@@ -14,6 +14,8 @@ public:
     for (const Node &node : program.nodes) {
       Needs &own = needs[&node];
       for (const Use &use : node.operands) {
+        unsigned height = std::max(heights.lookup(&node), heights.lookup(use.node) + 1);
+        heights[&node] = height;
         own.insert_range(needs.at(use.node));
         if (use.node->isLooped())
           own.insert(use.node);
@@ -80,6 +82,10 @@ private:
 
   unsigned append(const Node *node) {
     Step step{node, {}, scopes.back().loop};
+    // The longest chain goes first, so that the other operands do not wait in registers.
+    for (const Use &use : node->operands)
+      if (heights.lookup(use.node) + 1 == heights.lookup(node))
+        place(use.node);
     for (const Use &use : node->operands)
       step.operands.push_back(place(use.node));
     if (llvm::is_contained(scopes.back().reductions, node->peak.node))
@@ -174,6 +180,7 @@ private:
 
   Program &program;
   std::map<const Node *, Needs> needs;
+  DenseMap<const Node *, unsigned> heights; ///< Of the longest chain of operands.
   Needs live;
   std::vector<Scope> scopes;
   SmallVector<const Node *> begun; ///< The reductions whose loops are not finished.

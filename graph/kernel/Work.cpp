@@ -159,6 +159,8 @@ Work::Work(const Graph &graph, const Program &program)
            loop = program.loops[loop].parent)
         until = program.loops[loop].last;
       items[operand].dies = std::max(items[operand].dies, until);
+      if (node.kind == Node::Map && node.axes.size() > items[operand].node->axes.size())
+        items[operand].widest = item.tile;
       items[operand].feedsOnlyProducts &= item.mayBeDot;
     }
     items.push_back(std::move(item));

@@ -1,6 +1,6 @@
 // The pass `graph-partition`.
 
-#include "graph/kernel/Tiling.h"
+#include "graph/passes/Estimates.h"
 #include "graph/passes/Passes.h"
 
 #include <queue>
@@ -12,124 +12,16 @@ using namespace mlir;
 namespace despina::graph {
 namespace {
 
-// Compiling a kernel takes more than linear time, so these keep a long graph's time linear.
-constexpr size_t kMostSteps = 600, kMostProducts = 14, kMostRoots = 12, kLongestChain = 100;
+// These keep a long graph's time linear.
+constexpr size_t kMostRoots = 12, kLongestChain = 100;
 /// A tensor that more kernels read than this stays in memory.
 constexpr size_t kMostReaders = 40;
 /// How many of a tensor's later readers each reader may merge with.
 constexpr size_t kSiblings = 3;
-/// Microseconds. A launch also takes the host's time, and its time on the GPU is the least certain.
-constexpr double kLaunchCharge = 0.4;
+/// What a move adds to the kernels that remain is less sure than what it saves, so it counts more.
+constexpr double kGrowthDoubt = 0.25;
 /// Microseconds. Less is noise.
 constexpr double kLeastGain = 0.02;
-
-/// A product this many times as large as its factors is swollen.
-constexpr int64_t kSwelling = 6;
-/// The terms of an online sum grow with the square of a sequence's length, and storing them would
-/// limit that length. So a kernel that touches them in memory counts as this much slower.
-constexpr double kTermsCharge = 3;
-
-using Roots = SmallVector<TensorId>;
-
-/// Whether the results depend on a tensor's being the same, bit for bit, wherever it is computed:
-/// it is compared with something, and its extreme is taken.
-bool mustBeComputedOnce(const Graph &graph, TensorId id) {
-  auto hasUser = [&](auto matches) {
-    return llvm::any_of(graph[id].users, [&](TensorId user) { return matches(graph[user]); });
-  };
-  return graph[id].kind >= Kind::Map && isa_and_present<FloatType>(graph[id].element) &&
-         hasUser([&](const Tensor &user) {
-           return user.kind == Kind::Map &&
-                  findFunction(user.function)->precedence == Precedence::Compare &&
-                  llvm::all_of(user.operands,
-                               [&](TensorId side) { return graph[side].kind != Kind::Constant; });
-         }) &&
-         hasUser([](const Tensor &user) {
-           return user.kind == Kind::Output || user.function.ends_with("max") ||
-                  user.function.ends_with("min");
-         });
-}
-
-/// The swollen products, and whatever is made from them at their size.
-std::vector<bool> findSwollen(const Graph &graph) {
-  std::vector<bool> isSwollen;
-  auto sizeOf = [&](TensorId id) { return product(graph[id].sizes).likely(); };
-  for (TensorId id : graph.ids()) {
-    const Tensor &tensor = graph[id];
-    bool swells =
-        tensor.kind == Kind::Reduce && tensor.factors().size() == 2 &&
-        sizeOf(id) >= kSwelling * (sizeOf(tensor.operands[0]) + sizeOf(tensor.operands[1]));
-    bool follows =
-        (tensor.kind == Kind::Map || tensor.kind == Kind::Choose) &&
-        llvm::any_of(tensor.operands, [&](TensorId operand) { return isSwollen[operand]; });
-    isSwollen.push_back(tensor.buffer.empty() && (swells || follows));
-  }
-  return isSwollen;
-}
-
-/// The swollen tensors that are joined, through others, to the terms of an online sum.
-std::vector<bool> findOnlineTerms(const Graph &graph, const std::vector<bool> &isSwollen) {
-  llvm::SetVector<TensorId> reached;
-  for (TensorId id : graph.ids())
-    if (graph[id].peaked)
-      reached.insert(id);
-  std::vector<bool> found(isSwollen.size());
-  for (size_t i = 0; i < reached.size(); ++i)
-    for (TensorId next :
-         llvm::concat<const TensorId>(graph[reached[i]].operands, graph[reached[i]].users))
-      if (isSwollen[next] && reached.insert(next))
-        found[next] = true;
-  return found;
-}
-
-/// The kernels that have been designed, which every attempt at a partition shares.
-class Estimates {
-public:
-  struct Estimate {
-    double microseconds;
-    bool isSmall; ///< Whether it is quick enough to compile.
-    Roots once;   ///< The tensors that it computes and that no other kernel may.
-  };
-
-  explicit Estimates(const Graph &graph)
-      : isSwollen(findSwollen(graph)), graph(graph),
-        isOnlineTerm(findOnlineTerms(graph, isSwollen)) {
-    for (TensorId id : graph.ids())
-      isDelicate.push_back(mustBeComputedOnce(graph, id));
-  }
-
-  const Estimate &of(ArrayRef<TensorId> roots, ArrayRef<TensorId> sources) {
-    auto [entry, isNew] = known.try_emplace({Roots(roots), Roots(sources)});
-    Estimate &estimate = entry->second;
-    if (!isNew)
-      return estimate;
-    Kernel kernel = Kernel::design(graph, roots);
-    estimate = {kernel.microseconds + kLaunchCharge, kernel.program != nullptr};
-    if (!kernel.program)
-      return estimate;
-    if (llvm::any_of(llvm::concat<const TensorId>(roots, sources),
-                     [&](TensorId id) { return isOnlineTerm[id]; }))
-      estimate.microseconds *= kTermsCharge;
-    size_t products = 0;
-    for (const Step &step : kernel.program->steps) {
-      products += kernel.tiling.asDot(*step.node).has_value();
-      TensorId id = step.node->tensor;
-      if (isDelicate[id] && kernel.program->results.contains(step.node)) {
-        estimate.isSmall &= !llvm::is_contained(estimate.once, id);
-        estimate.once.push_back(id);
-      }
-    }
-    estimate.isSmall &= products <= kMostProducts && kernel.program->steps.size() <= kMostSteps;
-    return estimate;
-  }
-
-  std::vector<bool> isDelicate, isSwollen;
-
-private:
-  const Graph &graph;
-  std::vector<bool> isOnlineTerm;
-  std::map<std::pair<Roots, Roots>, Estimate> known;
-};
 
 /// A kernel, or a call.
 struct Group {
@@ -159,8 +51,8 @@ public:
   void improve(Moves moves);
   /// The predicted time, given that kernels which are ready together share a launch.
   double total() const;
-  /// Refuses a loop with state that would be quicker as launches, or that no program can make.
-  LogicalResult checkLoops() const;
+  /// Refuses what no program can compute, and a loop with state that would be quicker as launches.
+  LogicalResult check() const;
   void record(Builder builder) const;
 
 private:
@@ -221,8 +113,7 @@ Partition::Partition(Graph &graph, Estimates &estimates, std::optional<unsigned>
     if (tensor.buffer.empty() && tensor.kind < Kind::Output && !tensor.isInside)
       tensor.isStored =
           isGathered[id] || (tensor.kind >= Kind::Map &&
-                             ((isWorthKeeping(graph, id) &&
-                               !(isLean && estimates.isSwollen[id] && !estimates.isDelicate[id])) ||
+                             ((isWorthKeeping(graph, id) && !(isLean && estimates.isSwollen[id])) || estimates.isDelicate[id] ||
                               chain[id] > kLongestChain));
     if (!tensor.isStored)
       continue;
@@ -349,6 +240,8 @@ std::optional<Partition::Outcome> Partition::attempt(const Move &move, Moves mov
     return std::nullopt;
   // A cheap move is one that would pay even if launches were free.
   outcome.gain = before - after - (moves == Cheap ? graph.machine.launchMicroseconds() : 0);
+  if (!move.partner)
+    outcome.gain -= kGrowthDoubt * std::max(0.0, after - (before - groups[own].microseconds));
   if (random)
     outcome.gain = after > 1e3 * before ? -1 : double((*random)() % 8) - 2;
   return outcome.gain > kLeastGain ? std::optional(std::move(outcome)) : std::nullopt;
@@ -433,7 +326,7 @@ double Partition::total() const {
   return total + llvm::sum_of(llvm::make_second_range(longest));
 }
 
-LogicalResult Partition::checkLoops() const {
+LogicalResult Partition::check() const {
   for (const Group &group : groups) {
     if (group.roots.empty())
       continue;
@@ -460,6 +353,8 @@ LogicalResult Partition::checkLoops() const {
              << "the loop with state "
              << cast<IntegerAttr>(graph[carry->operands[0]].value).getInt()
              << " does not fit in one program";
+    if (!std::isfinite(group.microseconds))
+      return emitError(graph[group.roots[0]].location, "no program can compute this");
   }
   return success();
 }
@@ -505,7 +400,7 @@ LogicalResult partition(ModuleOp module) {
         best.emplace(std::move(partition));
     }
   best->record(Builder(module));
-  return best->checkLoops();
+  return best->check();
 }
 
 } // namespace despina::graph

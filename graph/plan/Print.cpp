@@ -482,7 +482,7 @@ void Printer::printSteps(int loop, unsigned first, unsigned end) {
     if (const Step &step = program.steps[i];
         step.loop == loop && step.node->kind == Node::Load && step.operands.empty() &&
         (room -= std::max<int64_t>(sizeOf(step.node->axes) * bytesOf(step.node->type),
-                                   256 * tiling.warps)) >= 0)
+                                   512 * tiling.warps)) >= 0)
       printStep(i);
   for (unsigned i = first; i < end; ++i) {
     int inner = program.steps[i].loop;

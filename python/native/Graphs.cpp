@@ -1,11 +1,19 @@
 #include "python/native/Graphs.h"
 
 #include "graph/Compile.h"
+#include "jit/CrashGuard.h"
 #include "python/native/Replay.h"
 
 #include <pybind11/stl.h>
 
 namespace despina {
+
+static llvm::Expected<graph::Plan> compileGuarded(llvm::StringRef text) {
+  std::optional<llvm::Expected<graph::Plan>> plan;
+  if (std::optional<std::string> crash = runGuarded([&] { plan.emplace(graph::compile(text)); }))
+    return llvm::createStringError("the graph compiler failed: " + *crash);
+  return std::move(*plan);
+}
 
 void defineGraphs(py::module_ &module) {
   using graph::Plan;
@@ -29,7 +37,7 @@ void defineGraphs(py::module_ &module) {
       .def_readonly("rivals", &Plan::Step::rivals);
   py::class_<Plan>(module, "Plan")
       .def(py::init([](const std::string &text) {
-        return unwrap(withoutGil([&] { return graph::compile(text); }));
+        return unwrap(withoutGil([&] { return compileGuarded(text); }));
       }))
       .def_readonly("source", &Plan::source)
       .def_readonly("temporaries", &Plan::temporaries)

@@ -227,6 +227,15 @@ def test_later_calls_are_native_and_follow_their_arguments(monkeypatch):
     torch.testing.assert_close(fast(unaligned, w), function(unaligned, w), rtol=1e-4, atol=1e-4)
 
 
+def test_a_kernel_that_spills_gives_way_to_a_rival(monkeypatch):
+    function, inputs = (lambda x, w: (x @ w).relu()), (rand(128, 64), rand(64, 128))
+    (usual,) = launches_of(function, *inputs)
+    torch.compiler.reset()
+    monkeypatch.setattr(usual.kernel, "n_spills", 900)
+    (other,) = launches_of(function, *inputs)
+    assert other.kernel is not usual.kernel
+
+
 def test_temporaries_share_memory_only_when_their_lives_are_apart():
     assert _memory.pack([(1000, 0, 1), (300, 1, 2), (512, 2, 3), (600, 2, 3)]) == ([0, 1024, 0, 1536], 2136)
 

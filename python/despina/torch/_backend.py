@@ -21,8 +21,8 @@ from ._program import Boxed, Options, Program
 from ._rolling import roll_loops
 from ._saving import partition
 
-# How many rivals each of `torch.compile`'s modes times. A plan needs no CUDA graph to be quick.
-_MODES = {None: 0, "default": 0, "reduce-overhead": 0, "max-autotune": 7, "max-autotune-no-cudagraphs": 7}
+# Whether each of `torch.compile`'s modes times kernels. A plan needs no CUDA graph to be quick.
+_MODES = {None: False, "default": False, "reduce-overhead": False, "max-autotune": True, "max-autotune-no-cudagraphs": True}
 
 
 def _pad_keeping_layout(op: Any, x: torch.Tensor, padding: Sequence[int]) -> Any:
@@ -145,5 +145,5 @@ def backend(
         raise ValueError(f"despina has no option {unknown[0]!r}; it has {', '.join(known)}")
     if mode not in _MODES:
         raise ValueError(f"despina has no mode {mode!r}; it has {', '.join(filter(None, _MODES))}")
-    chosen = dataclasses.replace(Options(rivals=_MODES[mode]), **options or {})
+    chosen = dataclasses.replace(Options(tunes=_MODES[mode]), **options or {})
     return trace(module, example_inputs, functools.partial(Compiled, options=chosen))

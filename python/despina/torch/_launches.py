@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import itertools
+import math
 import statistics
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +20,8 @@ from ..errors import CompilationError, OutOfResources
 from ._memory import allocator, pack
 
 _MOST_RECORDINGS = 256
+# In words of a thread's local memory. A sine needs some of its own, and the rest were measured on an H100.
+_HARMLESS_SPILLS, _SPILLS_THAT_DOUBLE = 48, 80
 
 
 def dtype_of(temporary: _native.Temporary) -> torch.dtype:
@@ -59,26 +64,47 @@ def microseconds_of(launch: Callable[[], object], count: int = 4) -> float:
     return statistics.median(a.elapsed_time(b) for a, b in itertools.pairwise(marks)) * 1e3 / count
 
 
+@dataclasses.dataclass(frozen=True)
+class Way:
+    """One way to make a launch."""
+
+    step: _native.Step
+    kernel: Any
+
+    def run(self, values: Mapping[str, Any], warmup: bool = False) -> Any:
+        arguments = (values[name] for name in self.step.buffers + self.step.symbols)
+        grid = eval(_expression(self.step.grid), {}, values)
+        return self.kernel.run(*arguments, grid=(grid,), warmup=warmup, **options_of(self.step))
+
+    def likely_microseconds(self, values: Mapping[str, Any]) -> float:
+        """The prediction, mended by what only the assembler knows: whether the registers sufficed."""
+        spills = self.run(values, warmup=True).n_spills
+        return self.step.microseconds * (1 + max(0, spills - _HARMLESS_SPILLS) / _SPILLS_THAT_DOUBLE)
+
+
 class Launches:
     """It is called with the values of the symbols, and a tensor for each of `buffers`.
 
-    The temporaries in `private` share one allocation.
+    The temporaries in `private` share one allocation. `rivals` gives other ways to make the launch at
+    some position, and these are all timed if it `tunes`.
     """
 
     def __init__(
         self,
-        steps: Sequence[_native.Step],
-        kernels: Mapping[str, Any],
+        ways: Sequence[Way],
+        rivals: Callable[[int], list[Way]],
         private: Mapping[str, _native.Temporary],
         device: torch.device,
+        tunes: bool,
     ) -> None:
-        self.steps, self._kernels, self._private, self._device = list(steps), kernels, private, device
+        self.ways, self._rivals, self._private, self._device = list(ways), rivals, private, device
         self._uses: dict[str, list[int]] = {}
-        for number, step in enumerate(steps):
-            for buffer in step.buffers:
+        for number, way in enumerate(ways):
+            for buffer in way.step.buffers:
                 self._uses.setdefault(buffer, []).append(number)
         self.buffers = [buffer for buffer in self._uses if buffer not in private]
-        self._is_tuned = not any(step.rivals for step in steps)
+        self._tunes = tunes and device.type == "cuda"
+        self._is_settled = False
         self._allocate = allocator(device)
         self._recordings: dict[tuple[int, ...], tuple[_native.Replay, tuple[int]]] = {}
 
@@ -100,24 +126,29 @@ class Launches:
         for piece, offset, size in zip(own, offsets, sizes, strict=True):
             values[piece.buffer] = arena[offset : offset + size].view(dtype_of(piece))
 
-        if not self._is_tuned and not torch.cuda.is_current_stream_capturing():
-            self._tune(values)
+        if not self._is_settled:
+            if self._tunes and not torch.cuda.is_current_stream_capturing():
+                self._tune(values)
+            else:
+                self.ways = [self._avoid_spills(number, values) for number in range(len(self.ways))]
+            self._is_settled = True
         positions = {buffer: i for i, buffer in enumerate(self.buffers)}
-        places = [[positions.get(buffer, len(tensors)) for buffer in step.buffers] for step in self.steps]
-        replay = _native.Replay(
-            lambda: [self._launch(step, values) for step in self.steps],
-            (*tensors, arena) if total else tensors,
-            places,
-        )
+        places = [[positions.get(buffer, len(tensors)) for buffer in way.step.buffers] for way in self.ways]
+        arrays = (*tensors, arena) if total else tensors
+        replay = _native.Replay(lambda: [way.run(values) for way in self.ways], arrays, places)
         if len(self._recordings) == _MOST_RECORDINGS:
             self._recordings.clear()
         self._recordings[symbols] = replay, (total,)
 
-    def _launch(self, step: _native.Step, values: Mapping[str, Any]) -> object:
-        grid = eval(_expression(step.grid), {}, values)
-        return self._kernels[step.kernel][(grid,)](
-            *(values[name] for name in step.buffers + step.symbols), **options_of(step)
-        )
+    def _avoid_spills(self, number: int, values: Mapping[str, Any]) -> Way:
+        best = self.ways[number]
+        least = best.likely_microseconds(values)
+        if least > best.step.microseconds:
+            for rival in self._rivals(number):
+                with contextlib.suppress(CompilationError, OutOfResources):
+                    if rival.step.microseconds < least and (time := rival.likely_microseconds(values)) < least:
+                        best, least = rival, time
+        return best
 
     def _tune(self, given: Mapping[str, Any]) -> None:
         """Keeps the fastest way to make each launch. All work is done on copies of the tensors."""
@@ -128,24 +159,16 @@ class Launches:
             for name, x in given.items()
         }
         gpu = torch.cuda.get_device_name(self._device)
-        for number, step in enumerate(self.steps):
-            entrants = [step, *step.rivals]
-            key = repr(
-                ["fastest rival", gpu, [(self._kernels[e.kernel].src, e.grid, e.warps) for e in entrants]]
-            )
+        for number, usual in enumerate(self.ways):
+            ways = [usual, *self._rivals(number)]
+            key = repr(["fastest way", gpu, [(way.kernel.src, way.step.grid, way.step.warps) for way in ways]])
             if (choice := _native.cache_read(key)) is None:
-                times: list[float] = []
-                for entrant in entrants:
-                    show_progress(
-                        f"tuning launch {number + 1} of {len(self.steps)}, way {len(times) + 1} of {len(entrants)}"
-                    )
-                    try:
-                        with torch.cuda.device(self._device):
-                            times.append(microseconds_of(functools.partial(self._launch, entrant, values)))
-                    except (CompilationError, OutOfResources):
-                        times.append(float("inf"))
+                times = [math.inf] * len(ways)
+                for i, way in enumerate(ways):
+                    show_progress(f"tuning launch {number + 1} of {len(self.ways)}, way {i + 1} of {len(ways)}")
+                    with contextlib.suppress(CompilationError, OutOfResources), torch.cuda.device(self._device):
+                        times[i] = microseconds_of(functools.partial(way.run, values))
                 _native.cache_write(key, choice := str(times.index(min(times))))
-            self.steps[number] = entrants[int(choice)]
-            self._launch(self.steps[number], values)
-        self._is_tuned = True
+            self.ways[number] = ways[int(choice)]
+            self.ways[number].run(values)
         show_progress("")

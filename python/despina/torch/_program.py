@@ -18,12 +18,13 @@ from torch.fx import GraphModule, Node
 
 from .. import _native
 from ..errors import DespinaError
-from ._launches import Launches, dtype_of, options_of
+from ._launches import Launches, Way, dtype_of, options_of
 from ._memory import allocator, with_strides
 from ._translate import Translator
 
 Boxed = Callable[[list[Any]], Sequence[Any]]  # It empties the list, so that the arguments can be freed.
 
+_RIVALS = 7
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 
 
@@ -31,7 +32,7 @@ _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 class Options:
     strict: bool = False  # Whether a graph that fails to compile is an error.
     explain: bool = False  # Whether to print what is fused, and why.
-    rivals: int = 0  # How many other tilings of each kernel to time.
+    tunes: bool = False  # Whether to time several tilings of each kernel.
     readable: bool = False  # Whether to give up a little speed for plainer source.
     partition_seed: int | None = None  # Fuses at random, which tests the compiler.
 
@@ -49,13 +50,18 @@ def kernels_in(source: str) -> dict[str, Any]:
     return _execute(source, {"__name__": "despina.torch.kernels"})
 
 
+def _rivals_in(graph: str) -> Callable[[int], list[Way]]:
+    """A function of a step's position. It plans the graph again, but only once it is called."""
+    plan = functools.cache(lambda: _native.Plan(graph))
+    return lambda step: [Way(rival, kernels_in(plan().source)[rival.kernel]) for rival in plan().steps[step].rivals]
+
+
 def _attributes(device: torch.device, options: Options) -> dict[str, int]:
     attributes = {} if options.partition_seed is None else {"seed": options.partition_seed}
     attributes |= {"readable": 1} if options.readable else {}
     if device.type == "cuda":
         gpu = torch.cuda.get_device_properties(device)
         attributes |= {"capability": 10 * gpu.major + gpu.minor, "multiprocessors": gpu.multi_processor_count}
-        attributes["rivals"] = options.rivals
     return attributes
 
 
@@ -72,13 +78,14 @@ class Program:
             self.translator = Translator(module, names, compile_body, on_host)
             graph = self.translator.graph
             try:
-                self.plan = _native.Plan(graph.text(_attributes(graph.device, options)))
+                self.plan = _native.Plan(graph.text(attributes := _attributes(graph.device, options)))
                 break
             except DespinaError as error:
                 if not (refused := re.search(r"error: the loop with state (\d+) does not fit", str(error))):
                     raise
                 on_host.add(self.translator.loops[int(refused[1])])
-        self.steps = self.plan.steps
+        self.steps, self._tunes = self.plan.steps, options.tunes
+        self._rivals = _rivals_in(graph.text(attributes | {"rivals": _RIVALS}))
         self._temporaries = {temporary.buffer: temporary for temporary in self.plan.temporaries}
 
     def statements(
@@ -134,7 +141,8 @@ class Program:
                 if name in self._temporaries and own[name] == uses[name]
             }
             name = f"launches{len(namespace)}"
-            launches = namespace[name] = Launches(steps, kernels, private, graph.device)
+            ways, first, rivals = [Way(step, kernels[step.kernel]) for step in steps], self.steps.index(steps[0]), self._rivals
+            launches = namespace[name] = Launches(ways, lambda i: rivals(first + i), private, graph.device, self._tunes)
             yield f"{name}(({symbols}), {', '.join(launches.buffers)})"
 
         body = [f"[{', '.join(self.translator.parameters)}] = arguments", "arguments.clear()"]
