@@ -170,7 +170,8 @@ static llvm::Value *roundDownAgainst(Emitter &e, llvm::Value *value, llvm::Value
   Sum sum(value);
   if (!sum.variable || sum.constant.isZero())
     return value;
-  unsigned zeros = Sum(bound).trailingZeros(e);
+  // Zero is a multiple of everything, but the sign bit must stay.
+  unsigned zeros = std::min(Sum(bound).trailingZeros(e), sum.constant.getBitWidth() - 1);
   if (zeros <= sum.constant.countr_zero())
     return value;
   APInt none = APInt::getZero(sum.constant.getBitWidth());

@@ -165,3 +165,14 @@ def test_mask_that_becomes_a_view_keeps_its_meaning(device, shift, low, high):
     masked_product[(1,)](device.put(a), device.put(b), out, shift, low, high, 96)
     at = np.arange(96)
     np.testing.assert_array_equal(device.get(out), a * ((wrap(at + shift) < high) & (at >= low)) @ b)
+
+
+def test_a_sum_with_a_term_that_is_known_to_be_zero_keeps_its_sign(device):
+    @despina.jit
+    def is_even(out):
+        i = tl.arange(0, 512)
+        tl.store(out + i, tl.where(i % 2 - 1 < 0, 1, 0))
+
+    out = device.put(np.zeros(512, np.int32))
+    is_even[(1,)](out)
+    np.testing.assert_array_equal(device.get(out), 1 - np.arange(512) % 2)
