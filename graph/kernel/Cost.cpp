@@ -84,9 +84,13 @@ void Tally::add(unsigned number) {
   if (node.kind == Node::Constant || node.kind == Node::Carry)
     return;
   double trips = tripsOf(item), each = shareOf(item.tile), own = each;
-  held[number] = node.kind <= Node::Test || node.kind == Node::Store
-                     ? 0
-                     : kHeldRegisters * (each + kSpreadRegisters * (std::sqrt(each * std::max(each, shareOf(item.widest))) - each)) * std::max(item.bytes / 4, 0.5);
+  held[number] =
+      node.kind <= Node::Test || node.kind == Node::Store
+          ? 0
+          : kHeldRegisters *
+                (each + kSpreadRegisters *
+                            (std::sqrt(each * std::max(each, shareOf(item.widest))) - each)) *
+                std::max(item.bytes / 4, 0.5);
   if (node.kind == Node::Map) {
     double listed = node.function->instructions;
     own = each * (listed ? 1 + (listed - 1) * kCall : 0) * (node.type.isF64() ? 3 : 1);
@@ -178,7 +182,8 @@ double Tally::addDot(unsigned number) {
   bool isSplit = node.factorType.isF32() && !node.tf32;
   double products = isSplit ? 6 : node.tf32 ? 2 : node.factorType.isF64() ? 32 : 1;
   double width = isSplit ? 6 : bytesOf(node.factorType);
-  bool byWarpgroups = machine.target.has(Feature::Warpgroups) && rows >= 64 && warps >= 4 && batch == 1;
+  bool byWarpgroups =
+      machine.target.has(Feature::Warpgroups) && rows >= 64 && warps >= 4 && batch == 1;
   double left = batch * rows * depth, right = batch * columns * depth;
   double multiplyAdds = left * columns * products, results = batch * rows * columns;
   // Warps that have no tile of the result to themselves repeat each other's work.
@@ -236,20 +241,23 @@ double Tally::microseconds() const {
   }
 
   // What does not fit is spilled, or is read again by the loops that `tile-large` makes.
-  double wanted = kBaseRegisters + peakOf(held, passing), allowed = std::min<double>(limits.threadRegisters, limits.registers / threads);
+  double wanted = kBaseRegisters + peakOf(held, passing),
+         allowed = std::min<double>(limits.threadRegisters, limits.registers / threads);
   if (hasWarpgroupLoop)
     allowed = kProducerShare * std::min(allowed, limits.registers / (threads + (warps > 8) * 128));
-  // Tensor cores cannot add into memory, so sums that take over half of the registers ruin a kernel.
+  // Tensor cores cannot add into memory, so sums that take over half of the registers ruin a
+  // kernel.
   bool isRuined = peakOf(sums, {}) > limits.registers / std::max(threads, 256.0) / 2;
   double sharedBytes = ringBytes + stagingBytes;
   double excess = std::max({1.0, wanted / allowed, sharedBytes / limits.sharedBytes / 0.9});
   double slowdown = work.hasProducts ? 1 + kSpill * (excess - 1) * excess
                                      : 1 + kSweep * std::min(4 * (excess - 1), 1 + 0.04 * excess);
   slowdown *= isRuined ? 4 : 1;
-  double resident =
-      std::clamp(std::floor(std::min({limits.registers / (std::min(wanted, allowed) * threads),
-                                      limits.warps / warps, limits.sharedBytes / (sharedBytes + limits.reservedSharedBytes)})),
-                 1.0, double(limits.blocks));
+  double resident = std::clamp(
+      std::floor(
+          std::min({limits.registers / (std::min(wanted, allowed) * threads), limits.warps / warps,
+                    limits.sharedBytes / (sharedBytes + limits.reservedSharedBytes)})),
+      1.0, double(limits.blocks));
 
   double programs = over(work.grid, counts);
   double size = double(machine.multiprocessors), share = std::ceil(programs / size);

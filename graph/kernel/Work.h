@@ -24,7 +24,7 @@ struct Item {
   const Step *step;
   Span tile, terms;                 ///< Its result's axes, and with those that it reduces.
   Span batch, rows, columns, depth; ///< Of a sum of products.
-  Span widest; ///< The largest tile to which it is broadcast.
+  Span widest;                      ///< The largest tile to which it is broadcast.
   uint32_t trips = 0;               ///< The axes of the loops around it.
   unsigned born = 0, dies = 0;      ///< The steps between which it holds registers.
   double bytes = 4;                 ///< Of an element.

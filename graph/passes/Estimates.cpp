@@ -39,13 +39,19 @@ std::vector<bool> findDelicate(const Graph &graph) {
     auto hasUser = [&](auto matches) {
       return llvm::any_of(tensor.users, [&](TensorId user) { return matches(graph[user]); });
     };
-    bool sums = (tensor.kind == Kind::Reduce || tensor.kind == Kind::Scan) && tensor.function == "sum" && isa<FloatType>(tensor.element);
-    followsSum.push_back(sums || (tensor.kind != Kind::Input && llvm::any_of(tensor.operands, [&](TensorId operand) { return followsSum[operand]; })));
-    bool isSearched =
-        tensor.kind >= Kind::Map && hasUser([&](const Tensor &user) { return isDecision(graph, user) && user.operands.size() == 2; }) &&
-        hasUser([](const Tensor &user) {
-          return user.kind == Kind::Output || user.function.ends_with("max") || user.function.ends_with("min");
-        });
+    bool sums = (tensor.kind == Kind::Reduce || tensor.kind == Kind::Scan) &&
+                tensor.function == "sum" && isa<FloatType>(tensor.element);
+    followsSum.push_back(
+        sums || (tensor.kind != Kind::Input && llvm::any_of(tensor.operands, [&](TensorId operand) {
+                   return followsSum[operand];
+                 })));
+    bool isSearched = tensor.kind >= Kind::Map && hasUser([&](const Tensor &user) {
+                        return isDecision(graph, user) && user.operands.size() == 2;
+                      }) &&
+                      hasUser([](const Tensor &user) {
+                        return user.kind == Kind::Output || user.function.ends_with("max") ||
+                               user.function.ends_with("min");
+                      });
     isDelicate.push_back(isSearched || (followsSum.back() && isDecision(graph, tensor)));
   }
   return isDelicate;
@@ -59,9 +65,10 @@ std::vector<bool> findSwollen(const Graph &graph) {
     bool swells =
         tensor.kind == Kind::Reduce && tensor.factors().size() == 2 && product(tensor.over) != 1 &&
         sizeOf(id) >= kSwelling * (sizeOf(tensor.operands[0]) + sizeOf(tensor.operands[1]));
-    bool follows =
-        (tensor.kind == Kind::Map || tensor.kind == Kind::Choose) &&
-        llvm::any_of(tensor.operands, [&](TensorId operand) { return isSwollen[operand] && sizeOf(id) == sizeOf(operand); });
+    bool follows = (tensor.kind == Kind::Map || tensor.kind == Kind::Choose) &&
+                   llvm::any_of(tensor.operands, [&](TensorId operand) {
+                     return isSwollen[operand] && sizeOf(id) == sizeOf(operand);
+                   });
     isSwollen.push_back(tensor.buffer.empty() && (swells || follows));
   }
   return isSwollen;
@@ -88,29 +95,29 @@ Estimates::Estimates(const Graph &graph)
     : isDelicate(findDelicate(graph)), isSwollen(findSwollen(graph)), graph(graph),
       isOnlineTerm(findOnlineTerms(graph, isSwollen)) {}
 
-  const Estimates::Estimate &Estimates::of(ArrayRef<TensorId> roots, ArrayRef<TensorId> sources) {
-    auto [entry, isNew] = known.try_emplace({Roots(roots), Roots(sources)});
-    Estimate &estimate = entry->second;
-    if (!isNew)
-      return estimate;
-    Kernel kernel = Kernel::design(graph, roots);
-    estimate = {kernel.microseconds + kLaunchCharge, kernel.program != nullptr};
-    if (!kernel.program)
-      return estimate;
-    if (llvm::any_of(llvm::concat<const TensorId>(roots, sources),
-                     [&](TensorId id) { return isOnlineTerm[id]; }))
-      estimate.microseconds *= kTermsCharge;
-    size_t products = 0;
-    for (const Step &step : kernel.program->steps) {
-      products += kernel.tiling.asDot(*step.node).has_value();
-      TensorId id = step.node->tensor;
-      if (isDelicate[id] && kernel.program->results.contains(step.node)) {
-        estimate.isSmall &= !llvm::is_contained(estimate.once, id);
-        estimate.once.push_back(id);
-      }
-    }
-    estimate.isSmall &= products <= kMostProducts && kernel.program->steps.size() <= kMostSteps;
+const Estimates::Estimate &Estimates::of(ArrayRef<TensorId> roots, ArrayRef<TensorId> sources) {
+  auto [entry, isNew] = known.try_emplace({Roots(roots), Roots(sources)});
+  Estimate &estimate = entry->second;
+  if (!isNew)
     return estimate;
+  Kernel kernel = Kernel::design(graph, roots);
+  estimate = {kernel.microseconds + kLaunchCharge, kernel.program != nullptr};
+  if (!kernel.program)
+    return estimate;
+  if (llvm::any_of(llvm::concat<const TensorId>(roots, sources),
+                   [&](TensorId id) { return isOnlineTerm[id]; }))
+    estimate.microseconds *= kTermsCharge;
+  size_t products = 0;
+  for (const Step &step : kernel.program->steps) {
+    products += kernel.tiling.asDot(*step.node).has_value();
+    TensorId id = step.node->tensor;
+    if (isDelicate[id] && kernel.program->results.contains(step.node)) {
+      estimate.isSmall &= !llvm::is_contained(estimate.once, id);
+      estimate.once.push_back(id);
+    }
   }
+  estimate.isSmall &= products <= kMostProducts && kernel.program->steps.size() <= kMostSteps;
+  return estimate;
+}
 
 } // namespace despina::graph

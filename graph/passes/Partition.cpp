@@ -113,8 +113,8 @@ Partition::Partition(Graph &graph, Estimates &estimates, std::optional<unsigned>
     if (tensor.buffer.empty() && tensor.kind < Kind::Output && !tensor.isInside)
       tensor.isStored =
           isGathered[id] || (tensor.kind >= Kind::Map &&
-                             ((isWorthKeeping(graph, id) && !(isLean && estimates.isSwollen[id])) || estimates.isDelicate[id] ||
-                              chain[id] > kLongestChain));
+                             ((isWorthKeeping(graph, id) && !(isLean && estimates.isSwollen[id])) ||
+                              estimates.isDelicate[id] || chain[id] > kLongestChain));
     if (!tensor.isStored)
       continue;
     Group group{{id}, graph.sourcesOf(id)};

@@ -231,7 +231,9 @@ def test_a_kernel_that_spills_gives_way_to_a_rival(monkeypatch):
     function, inputs = (lambda x, w: (x @ w).relu()), (rand(128, 64), rand(64, 128))
     (usual,) = launches_of(function, *inputs)
     torch.compiler.reset()
-    monkeypatch.setattr(usual.kernel, "n_spills", 900)
+    monkeypatch.setattr(
+        type(usual.kernel), "n_spills", property(lambda kernel: 900 * (kernel is usual.kernel))
+    )
     (other,) = launches_of(function, *inputs)
     assert other.kernel is not usual.kernel
 

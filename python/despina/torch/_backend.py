@@ -22,7 +22,13 @@ from ._rolling import roll_loops
 from ._saving import partition
 
 # Whether each of `torch.compile`'s modes times kernels. A plan needs no CUDA graph to be quick.
-_MODES = {None: False, "default": False, "reduce-overhead": False, "max-autotune": True, "max-autotune-no-cudagraphs": True}
+_MODES = {
+    None: False,
+    "default": False,
+    "reduce-overhead": False,
+    "max-autotune": True,
+    "max-autotune-no-cudagraphs": True,
+}
 
 
 def _pad_keeping_layout(op: Any, x: torch.Tensor, padding: Sequence[int]) -> Any:

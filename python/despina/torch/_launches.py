@@ -146,7 +146,10 @@ class Launches:
         if least > best.step.microseconds:
             for rival in self._rivals(number):
                 with contextlib.suppress(CompilationError, OutOfResources):
-                    if rival.step.microseconds < least and (time := rival.likely_microseconds(values)) < least:
+                    if (
+                        rival.step.microseconds < least
+                        and (time := rival.likely_microseconds(values)) < least
+                    ):
                         best, least = rival, time
         return best
 
@@ -161,12 +164,19 @@ class Launches:
         gpu = torch.cuda.get_device_name(self._device)
         for number, usual in enumerate(self.ways):
             ways = [usual, *self._rivals(number)]
-            key = repr(["fastest way", gpu, [(way.kernel.src, way.step.grid, way.step.warps) for way in ways]])
+            key = repr(
+                ["fastest way", gpu, [(way.kernel.src, way.step.grid, way.step.warps) for way in ways]]
+            )
             if (choice := _native.cache_read(key)) is None:
                 times = [math.inf] * len(ways)
                 for i, way in enumerate(ways):
-                    show_progress(f"tuning launch {number + 1} of {len(self.ways)}, way {i + 1} of {len(ways)}")
-                    with contextlib.suppress(CompilationError, OutOfResources), torch.cuda.device(self._device):
+                    show_progress(
+                        f"tuning launch {number + 1} of {len(self.ways)}, way {i + 1} of {len(ways)}"
+                    )
+                    with (
+                        contextlib.suppress(CompilationError, OutOfResources),
+                        torch.cuda.device(self._device),
+                    ):
                         times[i] = microseconds_of(functools.partial(way.run, values))
                 _native.cache_write(key, choice := str(times.index(min(times))))
             self.ways[number] = ways[int(choice)]

@@ -53,7 +53,9 @@ def kernels_in(source: str) -> dict[str, Any]:
 def _rivals_in(graph: str) -> Callable[[int], list[Way]]:
     """A function of a step's position. It plans the graph again, but only once it is called."""
     plan = functools.cache(lambda: _native.Plan(graph))
-    return lambda step: [Way(rival, kernels_in(plan().source)[rival.kernel]) for rival in plan().steps[step].rivals]
+    return lambda step: [
+        Way(rival, kernels_in(plan().source)[rival.kernel]) for rival in plan().steps[step].rivals
+    ]
 
 
 def _attributes(device: torch.device, options: Options) -> dict[str, int]:
@@ -141,8 +143,14 @@ class Program:
                 if name in self._temporaries and own[name] == uses[name]
             }
             name = f"launches{len(namespace)}"
-            ways, first, rivals = [Way(step, kernels[step.kernel]) for step in steps], self.steps.index(steps[0]), self._rivals
-            launches = namespace[name] = Launches(ways, lambda i: rivals(first + i), private, graph.device, self._tunes)
+            ways, first, rivals = (
+                [Way(step, kernels[step.kernel]) for step in steps],
+                self.steps.index(steps[0]),
+                self._rivals,
+            )
+            launches = namespace[name] = Launches(
+                ways, lambda i: rivals(first + i), private, graph.device, self._tunes
+            )
             yield f"{name}(({symbols}), {', '.join(launches.buffers)})"
 
         body = [f"[{', '.join(self.translator.parameters)}] = arguments", "arguments.clear()"]
