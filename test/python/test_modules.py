@@ -1,6 +1,7 @@
 """`torch.compile(model, backend="despina")`: what it fuses, what it leaves, and what it promises."""
 
 import copy
+import dataclasses
 import runpy
 from pathlib import Path
 
@@ -232,7 +233,7 @@ def test_a_kernel_that_spills_gives_way_to_a_rival(monkeypatch):
     (usual,) = launches_of(function, *inputs)
     torch.compiler.reset()
     monkeypatch.setattr(
-        type(usual.kernel), "n_spills", property(lambda kernel: 900 * (kernel is usual.kernel))
+        usual.kernel, "metadata", dataclasses.replace(usual.kernel.metadata, spill_bytes=4000)
     )
     (other,) = launches_of(function, *inputs)
     assert other.kernel is not usual.kernel

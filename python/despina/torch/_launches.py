@@ -78,7 +78,7 @@ class Way:
 
     def likely_microseconds(self, values: Mapping[str, Any]) -> float:
         """The prediction, mended by what only the assembler knows: whether the registers sufficed."""
-        spills = self.run(values, warmup=True).n_spills
+        spills = self.run(values, warmup=True).metadata.spill_bytes // 4
         return self.step.microseconds * (1 + max(0, spills - _HARMLESS_SPILLS) / _SPILLS_THAT_DOUBLE)
 
 
