@@ -1,7 +1,6 @@
 """`torch.compile(model, backend="despina")`: what it fuses, what it leaves, and what it promises."""
 
 import copy
-import dataclasses
 import runpy
 from pathlib import Path
 
@@ -232,9 +231,7 @@ def test_a_kernel_that_spills_gives_way_to_a_rival(monkeypatch):
     function, inputs = (lambda x, w: (x @ w).relu()), (rand(128, 64), rand(64, 128))
     (usual,) = launches_of(function, *inputs)
     torch.compiler.reset()
-    monkeypatch.setattr(
-        usual.kernel, "metadata", dataclasses.replace(usual.kernel.metadata, spill_bytes=4000)
-    )
+    monkeypatch.setattr(usual.kernel, "metadata", usual.kernel.metadata._replace(spill_bytes=4000))
     (other,) = launches_of(function, *inputs)
     assert other.kernel is not usual.kernel
 
@@ -330,6 +327,15 @@ def in_chunks(x, w):
     return torch.cat(ys, 1)
 
 
+def in_place(x, w):
+    h, total = torch.zeros_like(x[:, 0]), x[:, 0] * 2
+    for t in range(x.shape[1]):
+        h *= 0.5
+        h += x[:, t]
+        total.add_(h.tanh())
+    return total
+
+
 def with_scan(x, w):
     def step(h, row):
         h = (h @ w + row).tanh()
@@ -338,7 +344,7 @@ def with_scan(x, w):
     return torch._higher_order_ops.scan(step, x[:, 0] * 0, x.transpose(0, 1))[1]
 
 
-LOOPS = [stacked, assigned_backwards, unbound, with_a_clock, in_chunks, with_scan]
+LOOPS = [stacked, assigned_backwards, unbound, with_a_clock, in_chunks, in_place, with_scan]
 
 
 @pytest.mark.parametrize("function", LOOPS)
@@ -362,7 +368,13 @@ def test_a_loop_with_an_odd_trip_or_a_side_effect_stays_right():
         for t in range(30):
             h = h.sin() + total
             total += h
-        return torch.stack(ys), h, total
+        kept, seen = x[1] * 1, []
+        part = kept[2:]
+        for t in range(30):
+            kept += x[t]
+            h = h + x[t] * 0.5
+            seen.append(kept)
+        return torch.stack(ys), h, total, part, torch.stack(seen)
 
     launches_of(function, rand(60, 9), rand(9))
 

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 from torch.fx.node import map_aggregate
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils import _pytree as pytree
 
 # A shorter loop is better left unrolled, where it fuses with what surrounds it.
 LEAST_TRIPS, _LEAST_NODES = 8, 72
@@ -22,6 +24,13 @@ _PERIODS_TRIED = 16
 
 def fake_of(node: Node) -> Any:
     return node.meta.get("example_value")
+
+
+def storages_of(fakes: Any) -> set[StorageWeakRef]:
+    tensors = (
+        x for x in pytree.tree_leaves(fakes) if isinstance(x, torch.Tensor) and x.layout == torch.strided
+    )
+    return {StorageWeakRef(x.untyped_storage()) for x in tensors}
 
 
 def leaves_of(node: Node) -> list[Any]:

@@ -21,11 +21,10 @@ from torch._higher_order_ops import partitioner
 from torch.fx import Graph, GraphModule, Node, Proxy
 from torch.fx.node import map_aggregate
 from torch.fx.proxy import GraphAppendingTracer
-from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ._periods import Trips, fake_of, find_loops, leaves_of
+from ._periods import Trips, fake_of, find_loops, leaves_of, storages_of
+from ._updates import make_updates_functional
 
 # PyTorch 2.11 sets this log to DEBUG, and so prints the graphs of each loop that it differentiates.
 partitioner.logger.setLevel(logging.NOTSET)
@@ -55,25 +54,18 @@ class _Irregular(Exception):
     pass
 
 
-def _storages(fakes: Any) -> set[StorageWeakRef]:
-    tensors = (
-        x for x in pytree.tree_leaves(fakes) if isinstance(x, torch.Tensor) and x.layout == torch.strided
-    )
-    return {StorageWeakRef(x.untyped_storage()) for x in tensors}
-
-
 class _Pure(TorchDispatchMode):
     """Refuses operators whose order or number matters to anything but their results."""
 
     def __init__(self, inputs: Sequence[Any]) -> None:
         super().__init__()
-        self._inputs = _storages(inputs)
+        self._inputs = storages_of(inputs)
         # The backward pass computes the body again, and would draw other numbers.
         self._may_draw = not any(getattr(x, "requires_grad", False) for x in inputs)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         writes = op._schema.is_mutable and (
-            len(op._schema.returns) != 1 or kwargs or _storages(args[0]) & self._inputs
+            len(op._schema.returns) != 1 or kwargs or storages_of(args[0]) & self._inputs
         )
         draws = torch.Tag.nondeterministic_seeded in op.tags and not self._may_draw
         if op.namespace not in ("aten", "prims", "prim") or writes or draws or "batch_norm" in op.name():
@@ -331,8 +323,8 @@ class _Roller:
         for parameter in reversed(parameters):
             if parameter is not (front := next(iter(self.body.nodes))):
                 front.prepend(parameter)
-        targets = [_storages(fake_of(slices.base)) for slices, _ in self.written]
-        read = _storages([fakes, [fake_of(start) for start in self.trips.starts.values()]])
+        targets = [storages_of(fake_of(slices.base)) for slices, _ in self.written]
+        read = storages_of([fakes, [fake_of(start) for start in self.trips.starts.values()]])
         if any(target & read for target in targets) or len(set().union(*targets)) < len(targets):
             raise _Irregular
         # The operator wants results that share no memory.
@@ -399,6 +391,7 @@ def roll_loops(module: GraphModule) -> None:
     # A body is traced outside these contexts.
     if torch._C._is_any_autocast_enabled() or any("autocast" in str(node.target) for node in nodes):
         return
+    make_updates_functional(nodes)
     replaced: dict[Node, Node] = {}
     for trips in list(find_loops(nodes)):
         try:
@@ -406,8 +399,8 @@ def roll_loops(module: GraphModule) -> None:
         except _Irregular:
             continue
         roller.replace(module, replaced)
-    if replaced or any(node._erased for node in nodes):
-        for node in reversed(module.graph.nodes):
-            if not node.users and node.target in (operator.getitem, "unbind", torch.unbind):
-                module.graph.erase_node(node)
-        module.recompile()
+    has_rolled = any(node._erased for node in nodes)
+    for node in reversed(module.graph.nodes):
+        if not node.users and node.target in (operator.getitem, "unbind", torch.unbind) and has_rolled:
+            module.graph.erase_node(node)
+    module.recompile()
