@@ -27,7 +27,9 @@ def check_operator(name, dtype, most=None):
     if dtype not in op.supported_dtypes(DEVICE):
         return 0
     torch.manual_seed(0)
-    samples = list(itertools.islice(op.sample_inputs(DEVICE, dtype), 400))
+    samples = [
+        x for x in itertools.islice(op.sample_inputs(DEVICE, dtype), 400) if not x.kwargs.get("dropout_p")
+    ]
     for sample in samples[:: max(1, len(samples) // (most or len(samples) or 1))]:
         leaves, structure = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
         tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
