@@ -140,16 +140,19 @@ def test_pytorch_samples(name, dtype):
     assert check_operator(name, getattr(torch, dtype), most=4)
 
 
-def test_inputs_may_be_written_and_may_overlap():
+@pytest.mark.parametrize("starts", [(None, 100), (100, 50, None)], ids=["apart first", "overlapping first"])
+def test_inputs_may_be_written_and_may_overlap(starts):
     def function(a, b):
         a += b.flip(0)
         return a * b
 
-    def outcome(call):
+    def outcome(call, start):
         x = torch.arange(300.0, device=DEVICE)
-        return call(x[:200], x[100:]), x
+        return call(x[:200], x[100:].clone() if start is None else x[start : start + 200]), x
 
-    torch.testing.assert_close(outcome(compiled(function)), outcome(function))
+    fast = compiled(function)
+    for start in starts:
+        torch.testing.assert_close(outcome(fast, start), outcome(function, start))
 
 
 @pytest.mark.parametrize("accumulate", [False, True])

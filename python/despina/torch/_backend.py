@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -29,6 +30,7 @@ _MODES = {
     "max-autotune": True,
     "max-autotune-no-cudagraphs": True,
 }
+_PLAIN = torch.Tensor, torch.nn.Parameter
 
 
 def _pad_keeping_layout(op: Any, x: torch.Tensor, padding: Sequence[int]) -> Any:
@@ -116,26 +118,57 @@ def _needs_no_wrapper(module: GraphModule, inputs: Sequence[Any]) -> bool:
     )
 
 
+def _written_inputs(module: GraphModule) -> Iterator[int]:
+    """The positions, among Dynamo's inputs, of those that AOTAutograd will copy results into."""
+    for result in module.graph.output_node().meta.get("desc", ()):
+        source = getattr(result, "mutated_input", None)
+        while source and not isinstance(source, PlainAOTInput):
+            source = getattr(source, "base_of", None) or getattr(source, "base", None)
+        if source:
+            yield source.idx
+
+
+def _sharing(inputs: Sequence[Any], written: Sequence[int]) -> list[tuple[int, int, int]]:
+    """Each other input in the storage of a written one, with that one and the distance between them."""
+    storages = [
+        x.untyped_storage().data_ptr() if type(x) in _PLAIN and x.layout == torch.strided else 0
+        for x in inputs
+    ]
+    counts = collections.Counter(storages)
+    return [
+        (i, j, inputs[j].data_ptr() - inputs[i].data_ptr())
+        for i in written
+        if storages[i] and counts[storages[i]] > 1
+        for j, storage in enumerate(storages)
+        if storage == storages[i] and j != i
+    ]
+
+
 def trace(module: GraphModule, inputs: Sequence[Any], compiler: Callable[..., Boxed]) -> Callable[..., Any]:
     """Calls `compiler` with the forward and the backward graph, and the `names` of the inputs."""
     names = [tidy_name(node.name) for node in module.graph.find_nodes(op="placeholder")]
     named = functools.partial(compiler, names=names)
-    may_skip, bare = not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled(), []
+    may_skip = not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled()
+    bare: list[Boxed] = []
+    written: list[int] = []
 
-    def for_inference(graph: GraphModule, examples: Sequence[Any]) -> Boxed:
+    def compile_forward(graph: GraphModule, examples: Sequence[Any]) -> Boxed:
         compiled = named(graph, examples)
+        written.extend(_written_inputs(graph))
         bare.extend([compiled] * (may_skip and _needs_no_wrapper(graph, inputs)))
         return compiled
 
     roll_loops(module)
     wrapped = aot_autograd(
-        fw_compiler=named,
-        inference_compiler=for_inference,
-        partition_fn=partition,
-        decompositions=_DECOMPOSITIONS,
+        fw_compiler=compile_forward, bw_compiler=named, partition_fn=partition, decompositions=_DECOMPOSITIONS
     )(module, inputs)
-    # The wrappers take longer than a small module's kernels.
-    return (lambda *arguments: bare[0](list(arguments))) if bare else wrapped
+    if bare:  # The wrappers take longer than a small module's kernels.
+        return lambda *arguments: bare[0](list(arguments))
+    if not written:
+        return wrapped
+    # The graph holds only for inputs that overlap as these do, and Dynamo does not check that.
+    traced = _sharing(inputs, written)
+    return lambda *arguments: (wrapped if _sharing(arguments, written) == traced else module)(*arguments)
 
 
 def backend(

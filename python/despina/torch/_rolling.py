@@ -324,7 +324,11 @@ class _Roller:
             if parameter is not (front := next(iter(self.body.nodes))):
                 front.prepend(parameter)
         targets = [storages_of(fake_of(slices.base)) for slices, _ in self.written]
-        read = storages_of([fakes, [fake_of(start) for start in self.trips.starts.values()]])
+        # A later call's inputs may overlap in any way.
+        inputs = self.columns[0][0].graph.find_nodes(op="placeholder")
+        read = storages_of(
+            [fakes, list(map(fake_of, inputs)), [fake_of(start) for start in self.trips.starts.values()]]
+        )
         if any(target & read for target in targets) or len(set().union(*targets)) < len(targets):
             raise _Irregular
         # The operator wants results that share no memory.
