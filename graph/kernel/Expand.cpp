@@ -252,7 +252,7 @@ Use Expander::choose(TensorId id, Indices conditions, ArrayRef<Index> values, un
   if (conditions.empty())
     return operand(id, number, values);
   Use other = otherwise();
-  if (llvm::any_of(conditions, std::mem_fn(&Index::isNegative)))
+  if (hasFailed || llvm::any_of(conditions, std::mem_fn(&Index::isNegative)))
     return other;
   TensorId source = graph[id].operands[number];
   if (isInMemory(source) && other.node->kind == Node::Constant) {

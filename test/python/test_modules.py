@@ -13,8 +13,10 @@ torch = pytest.importorskip("torch")
 
 from graphs.compare import DEVICE, check_random_graph  # noqa: E402
 from torch import nn  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 
 from despina.torch import _launches, _memory, _program, backend  # noqa: E402
+from despina.torch._translate import Translator  # noqa: E402
 
 PROBLEMS = Path(__file__).parents[2] / "examples" / "problems"
 
@@ -115,7 +117,7 @@ def test_repeated_layers_share_their_kernels():
 # Meaning.
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 1410, 3005])
 def test_random_graph(seed):
     check_random_graph(seed)
 
@@ -188,6 +190,22 @@ def test_many_lengths_compile_a_few_kernels():
         for x in map(rand, range(20, 60), [16] * 40):
             torch.testing.assert_close(fast(x, w), function(x, w))
     assert len({launch.kernel for launch in launches}) <= 8
+
+
+def test_a_number_on_the_host_does_not_split_a_kernel():
+    with torch._subclasses.FakeTensorMode():
+        inputs = torch.empty(50, device="cuda"), torch.empty((), dtype=torch.float64)
+        graph = make_fx(lambda x, scale: [(x.sin() * scale).cos()])(*inputs)
+    translator = Translator(graph, (), None)
+    assert [call.operator for call in translator.calls] == ["aten.full.default"]
+    assert [step.call for step in despina._native.Plan(translator.graph.text({})).steps] == [0, None]
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_a_float_that_changes_from_call_to_call(dynamic):
+    fast, x = compiled(lambda x, scale: (x.sin() * scale).cos() + scale, dynamic), rand(50)
+    for scale in 0.5, 1.75, -3.0:
+        torch.testing.assert_close(fast(x, scale), (x.sin() * scale).cos() + scale)
 
 
 def test_a_graph_break_and_an_operator_with_no_rule(programs):

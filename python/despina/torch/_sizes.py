@@ -129,7 +129,7 @@ class Symbols:
 
     def offset(self, number: Size | Index) -> str:
         if not isinstance(number, torch.SymInt):
-            return str(number)
+            return str(int(number) if isinstance(number, bool) else number)
         terms = sympy.Add.make_args(_plain(number))
         return f"({' + '.join(self._product(term, number.node.shape_env, -(2**31)) for term in terms)})"
 

@@ -266,6 +266,22 @@ class Translator:
             and not (fake.is_neg() or free_unbacked_symbols(fake))
         )
 
+    def _is_host_number(self, item: Item) -> bool:
+        """Dynamo passes a Python float that may change as such a tensor, even to a graph for the GPU."""
+        fake = item.fake
+        is_apart = (
+            isinstance(fake, torch.Tensor) and fake.device.type == "cpu" and self.graph.device.type == "cuda"
+        )
+        return is_apart and not fake.dim() and fake.dtype in ELEMENTS
+
+    def _fetch(self, item: Item) -> Value:
+        name, waits = self._fresh(item.name), [item.after] if item.after else []
+        line = f"{name} = torch.full((), {item.host}.item(), dtype={item.fake.dtype}, device=device)"
+        done = self.graph.add(f"call {len(self.calls)} ({', '.join(waits)})")
+        self.calls.append(HostCall("aten.full.default", "it brings a number from the host", [line]))
+        item.value = self.graph.input(name, item.fake, done)
+        return item.value
+
     def _operand(self, item: Item) -> Any:
         """As a rule takes it. An empty tensor has no value, and is None."""
         if item.constant is not None:
@@ -273,6 +289,8 @@ class Translator:
                 return self.graph.constant(item.constant.item(), item.fake.dtype)
         if isinstance(item.fake, (*_SYMBOLIC, int, float)):
             return item.fake
+        if self._is_host_number(item):
+            return item.value or self._fetch(item)
         if not isinstance(item.fake, torch.Tensor) or not self._suits(item.fake):
             raise Unsupported("an operand is on another device, or of a kind that kernels lack")
         if item.value is None:
