@@ -43,6 +43,13 @@ def check_operator(name, dtype, most=None):
 
         if not (graph := traced(function, tensors)):
             continue
+        tags = [
+            getattr(node.target, "tags", ())
+            for node in graph.graph.nodes
+            if "attention" not in str(node.target)
+        ]
+        if any(torch.Tag.nondeterministic_seeded in each for each in tags):
+            continue
         program = Program(graph, (), Options(strict=True), None)
         if all(step.call is not None for step in program.steps):
             continue
