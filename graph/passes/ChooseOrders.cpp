@@ -26,9 +26,13 @@ std::vector<Order> ordersOf(size_t rank) {
   return orders;
 }
 
+/// Kernels that take this many microseconds together are designed again for each order.
+constexpr double kWorthDesigning = 40;
+
 struct Access {
   const Node *node;
   const Kernel *kernel;
+  ArrayRef<TensorId> roots;
 };
 
 double costOf(const Tensor &tensor, Access access) {
@@ -49,32 +53,61 @@ double costOf(const Tensor &tensor, Access access) {
          (divides ? 1.15 : 1);
 }
 
+/// The order that suits the tiles which were chosen before any order was.
+Order suit(Tensor &tensor, ArrayRef<Access> accesses) {
+  Order best;
+  double least = INFINITY, natural = INFINITY; // Leaving that order also costs its writer a turn.
+  for (const Order &order : ordersOf(tensor.sizes.size())) {
+    tensor.setOrder(order);
+    double cost = llvm::sum_of(
+        llvm::map_range(accesses, [&](Access access) { return costOf(tensor, access); }));
+    natural = best.empty() ? cost : natural;
+    if (cost < least * (least == natural ? 0.8 : 0.95))
+      std::tie(least, best) = std::tie(cost, order);
+  }
+  return best;
+}
+
+/// Each kernel had its tiles as if the order would be its own, so others may do better for them
+/// all.
+Order improve(const Graph &graph, Tensor &tensor, ArrayRef<Access> accesses, Order best) {
+  llvm::SmallMapVector<const Kernel *, ArrayRef<TensorId>, 4> kernels;
+  double hoped = 0;
+  for (const Access &access : accesses)
+    if (kernels.insert({access.kernel, access.roots}).second)
+      hoped += access.kernel->microseconds;
+  auto timeWith = [&](const Order &order) {
+    tensor.setOrder(order);
+    return llvm::sum_of(llvm::map_range(llvm::make_second_range(kernels), [&](auto roots) {
+      return Kernel::design(graph, roots).microseconds;
+    }));
+  };
+  if (double least = hoped < kWorthDesigning ? 0 : timeWith(best); least > 1.08 * hoped)
+    for (const Order &order : ordersOf(tensor.sizes.size()))
+      if (double time = timeWith(order); time < 0.96 * least)
+        std::tie(least, best) = std::tie(time, order);
+  return best;
+}
+
 } // namespace
 
 void chooseOrders(ModuleOp module) {
   Graph graph(module);
   std::deque<Kernel> kernels;
   std::map<TensorId, SmallVector<Access>> accesses;
-  for (ArrayRef<TensorId> roots : graph.kernels()) {
+  std::vector<SmallVector<TensorId>> partition = graph.kernels();
+  for (ArrayRef<TensorId> roots : partition) {
     const Kernel &kernel = kernels.emplace_back(Kernel::design(graph, roots));
     for (const Step &step : kernel.program->steps)
       if (step.node->kind == Node::Load || step.node->kind == Node::Store)
-        accesses[step.node->tensor].push_back({step.node, &kernel});
+        accesses[step.node->tensor].push_back({step.node, &kernel, roots});
   }
   for (const auto &[id, list] : accesses) {
     Tensor &tensor = graph[id];
     if (!tensor.isTemporary())
       continue;
-    Order best;
-    double least = INFINITY, natural = INFINITY; // Leaving that order also costs its writer a turn.
-    for (const Order &order : ordersOf(tensor.sizes.size())) {
-      tensor.setOrder(order);
-      double cost = llvm::sum_of(
-          llvm::map_range(list, [&](Access access) { return costOf(tensor, access); }));
-      natural = best.empty() ? cost : natural;
-      if (cost < least * (least == natural ? 0.8 : 0.95))
-        std::tie(least, best) = std::tie(cost, order);
-    }
+    Order best = improve(graph, tensor, list, suit(tensor, list));
+    tensor.setOrder(best);
     tensor.op->setAttr("order", DenseI64ArrayAttr::get(module.getContext(), best));
   }
 }

@@ -21,7 +21,7 @@ from ._memory import allocator, pack
 
 _MOST_RECORDINGS = 256
 # In words of a thread's local memory. A sine needs some of its own, and the rest were measured on an H100.
-_HARMLESS_SPILLS, _SPILLS_THAT_DOUBLE = 48, 80
+_HARMLESS_SPILLS, _SPILLS_THAT_DOUBLE = 60, 70
 
 
 def dtype_of(temporary: _native.Temporary) -> torch.dtype:
