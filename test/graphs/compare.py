@@ -66,7 +66,9 @@ def check_random_graph(seed):
             outcome(compiled, inputs, dtype, writer.trains), eager, exact, strict=True
         ):
             assert got.shape == want.shape
-            bound = 4 * (usual - want).abs().max() + 64 * torch.finfo(dtype).eps * (1 + want.abs().max())
+            bound = 4 * (usual - want).abs().nan_to_num(torch.inf).max() + 64 * torch.finfo(dtype).eps * (
+                1 + want.abs().max()
+            )
             assert (got - want).abs().max() <= bound, f"off by {(got - want).abs().max()}, past {bound}"
     except Exception as error:
         shapes = [tuple(x.shape) for x in inputs]

@@ -257,7 +257,10 @@ class Builder:
         return self.emit(op + " {tf32}" * tf32, shape, dtype)
 
     def input(self, buffer: str, like: Any, after: str | None = None) -> Value:
-        op = f"input {quoted(buffer)} strides {self.extents(like.stride())}"
+        strides = [
+            1 if same(size, 1) else stride for size, stride in zip(like.shape, like.stride(), strict=True)
+        ]
+        op = f"input {quoted(buffer)} strides {self.extents(strides)}"
         return self.emit(f"{op} after {after}" if after else op, like.shape, like.dtype)
 
     def output(self, buffer: str, value: Value, strides: Shape) -> Value:

@@ -105,8 +105,7 @@ class Translator:
         self._keeps_gaps = any("as_strided" in str(node.target) for node in nodes)
         placeholders = module.graph.find_nodes(op="placeholder")
         self._items.update((node, self._visit_placeholder(node)) for node in placeholders)
-        for item in self._items.values():  # A size is taken from a tensor, if one has it.
-            self.graph.symbols.offer(item.fake, item.host)
+        self._offer_symbols(list(self._items.values()))
         for node in (node for node in nodes if node.op != "placeholder"):
             self.graph.location = location_of(node)
             self._items[node] = getattr(self, f"_visit_{node.op}")(node)
@@ -116,6 +115,18 @@ class Translator:
         stem = re.sub(r"\W|^(?=\d)", "_", wish, flags=re.ASCII)
         self._names[stem] = self._names.get(stem, 0) + 1
         return f"{stem}_{self._names[stem]}"
+
+    def _offer_symbols(self, inputs: Sequence[Item]) -> None:
+        """Strides come last, and those of dimensions with one element never, since they may be anything."""
+        tensors = [x for x in inputs if isinstance(x.fake, torch.Tensor) and x.fake.layout == torch.strided]
+        dims = [(x.fake, x.host, dim) for x in tensors for dim in range(x.fake.dim())]
+        for fake, host, dim in dims:
+            self.graph.symbols.offer(fake.shape[dim], f"{host}.size({dim})")
+        for x in inputs:
+            self.graph.symbols.offer(x.fake, str(x.host))
+        for fake, host, dim in dims:
+            if not same(fake.shape[dim], 1):
+                self.graph.symbols.offer(fake.stride(dim), f"{host}.stride({dim})")
 
     def _visit_placeholder(self, node: Node) -> Item:
         position = getattr(node.meta.get("desc"), "idx", None)
@@ -127,10 +138,6 @@ class Translator:
         )
         fake, host = node.meta.get("val"), self._fresh(name)
         self.parameters.append(host)
-        if isinstance(fake, torch.Tensor) and fake.layout == torch.strided:
-            for dim in range(fake.dim()):
-                self.graph.symbols.offer(fake.shape[dim], f"{host}.size({dim})")
-                self.graph.symbols.offer(fake.stride(dim), f"{host}.stride({dim})")
         return Item(fake, name, quoted(name), host=host)
 
     def _visit_get_attr(self, node: Node) -> Item:
