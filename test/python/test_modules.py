@@ -117,7 +117,7 @@ def test_repeated_layers_share_their_kernels():
 # Meaning.
 
 
-@pytest.mark.parametrize("seed", [*range(30), 1410, 3005, 4709])
+@pytest.mark.parametrize("seed", [*range(30), 1410, 3005, 4709, 10846])
 def test_random_graph(seed):
     check_random_graph(seed)
 

@@ -335,7 +335,8 @@ class Translator:
         for i, value in enumerate(values if isinstance(fake, (list, tuple)) else [values]):
             if value is None or fakes[i] is None or (i and same(fakes[i].numel(), 0)):
                 continue
-            if value.rank != fakes[i].dim() and same(math.prod(value.shape), fakes[i].numel()):
+            extra = value.rank - fakes[i].dim()
+            if extra > 0 or (extra and same(math.prod(value.shape), fakes[i].numel())):
                 value = value.reshape(fakes[i].shape)
             value = value.to(fakes[i].dtype).expand(fakes[i].shape)
             items[i] = item = Item(
