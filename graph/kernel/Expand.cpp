@@ -343,7 +343,10 @@ Use Expander::reduce(TensorId id, const Indices &at) {
   llvm::erase_if(node.axes, [&](Axis axis) { return llvm::is_contained(node.over, axis); });
   if (tensor.peaked && !isWhole)
     if (Use peak = operand(id, tensor.reads.size() - 1, values);
-        peak.node->kind == Node::Reduce && peak.node->over == node.over)
+        peak.node->kind == Node::Reduce && peak.node->over == node.over &&
+        llvm::any_of(node.over, [&](Axis axis) {
+          return llvm::is_contained(peak.node->operands[0].axes, axis);
+        }))
       node.peak = peak;
   return add(std::move(node));
 }

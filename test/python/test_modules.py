@@ -117,7 +117,7 @@ def test_repeated_layers_share_their_kernels():
 # Meaning.
 
 
-@pytest.mark.parametrize("seed", [*range(30), 1410, 3005, 4709, 10846])
+@pytest.mark.parametrize("seed", [*range(30), 1410, 3005, 4709, 10846, 13940])
 def test_random_graph(seed):
     check_random_graph(seed)
 
@@ -378,6 +378,12 @@ def test_a_loop_keeps_its_state_on_chip(function):
 @pytest.mark.parametrize("function", [stacked, assigned_backwards])
 def test_gradients_of_a_loop(function):
     assert_gradients_agree(function, rand(3, 24, 12, requires_grad=True), (rand(12, 12) / 4).requires_grad_())
+
+
+def test_gradients_of_a_loop_with_symbolic_sizes():
+    x, w = rand(3, 24, 12, requires_grad=True), (rand(12, 12) / 4).requires_grad_()
+    torch._dynamo.mark_dynamic(x, 0)
+    assert_gradients_agree(stacked, x, w)
 
 
 def test_a_loop_with_an_odd_trip_or_a_side_effect_stays_right():

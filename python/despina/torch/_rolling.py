@@ -19,6 +19,7 @@ from typing import Any
 import torch
 from torch._higher_order_ops import partitioner
 from torch.fx import Graph, GraphModule, Node, Proxy
+from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.fx.node import map_aggregate
 from torch.fx.proxy import GraphAppendingTracer
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -330,6 +331,9 @@ class _Roller:
             [fakes, list(map(fake_of, inputs)), [fake_of(start) for start in self.trips.starts.values()]]
         )
         if any(target & read for target in targets) or len(set().union(*targets)) < len(targets):
+            raise _Irregular
+        # PyTorch cannot differentiate the operator if its sizes are symbolic.
+        if any(getattr(x, "requires_grad", False) for x in fakes) and has_free_symbols(fakes):
             raise _Irregular
         # The operator wants results that share no memory.
         results = [self.made[j] for j in (*self.states, *self.collected)] + [
