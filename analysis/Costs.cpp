@@ -1,9 +1,8 @@
 #include "analysis/Costs.h"
 
-#include "analysis/AccessWidth.h"
+#include "analysis/Affine.h"
 #include "analysis/LayoutCost.h"
 #include "analysis/Products.h"
-#include "analysis/Recompute.h"
 #include "analysis/Resources.h"
 #include "analysis/shared/Exchanges.h"
 #include "analysis/shared/Moves.h"
@@ -156,7 +155,12 @@ Cost Estimator::run(Operation *op) {
         access(load, false);
         cost.isAsynchronous = true;
       })
-      .Case<StoreOp, AtomicOp>([&](auto store) { access(store, true); })
+      .Case([&](StoreOp store) { access(store, true); })
+      .Case([&](AtomicOp atomic) {
+        // L2 reads, adds and writes.
+        access(atomic, true);
+        cost.work[Unit::Cache] *= 3;
+      })
       .Case([&](CopyViewOp copy) {
         transfer(bytesOf(copy.getBuffer()));
         if (copy.getMulticast())
@@ -169,7 +173,9 @@ Cost Estimator::run(Operation *op) {
       })
       .Case([&](StageOp stage) { spill(stage.getSource()); })
       .Case([&](FetchOp fetch) {
-        spill(fetch);
+        // Of a fetch that is only sliced, no more is read than the slice.
+        bool isSliced = fetch->hasOneUse() && isa<SliceOp>(*fetch->user_begin());
+        spill((isSliced ? *fetch->user_begin() : op)->getResult(0));
         cost.latency = attr::kFused.isOn(fetch) ? 0 : latencies.shared;
       })
       .Case([&](DotOp dot) {
@@ -201,7 +207,7 @@ Cost Estimator::run(Operation *op) {
           double elements = isTile(result) ? layoutOf(result).numLiveRegisters() : 0.5;
           bool isIndex = !isa<FloatType>(getElementTypeOrSelf(result)) &&
                          !getElementTypeOrSelf(result).isInteger(1) &&
-                         (isa<AddPtrOp>(op) || isRecomputable(result));
+                         (isa<AddPtrOp>(op) || AffineAnalysis().formOf(result));
           compute(op, isIndex ? std::ceil(elements / 16) / 2 : elements);
         }
       });

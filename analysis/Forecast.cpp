@@ -241,7 +241,7 @@ void Timeline::follow(Operation *loop, unsigned depth) {
            llvm::zip(counted.getRegionIterArgs(), counted.getYieldedValues()))
         ready[carried] = ready.lookup(yielded);
     // What does not fit in registers goes through L1 and back, and often further.
-    if (!holds<scf::ForOp>(&loop->getRegion(0).front().front()) && spilled) {
+    if (spilled && !anyOp(loop, [&](Operation *op) { return op != loop && isa<scf::ForOp>(op); })) {
       double bytes = 2.0 * 4 * spilled * options.numWarps * kWarpSize;
       tally.work[Unit::Cache] += bytes / rates.cacheBytes / 2;
       now += bytes / rates.loneCacheBytes * share;

@@ -60,17 +60,44 @@ bool despina::isRecomputable(Value value) {
   return true;
 }
 
+std::optional<SmallVector<Value>> despina::scalarsBehind(ArrayRef<Value> tiles) {
+  SetVector<Value> needed(llvm::from_range, tiles);
+  SmallVector<Value> scalars;
+  for (unsigned next = 0; next < needed.size(); ++next) {
+    Value value = needed[next];
+    if (!value)
+      continue;
+    if (!isTile(value)) {
+      scalars.push_back(value);
+      continue;
+    }
+    Operation *op = value.getDefiningOp();
+    auto load = dyn_cast_or_null<LoadOp>(op);
+    if (load ? !load.getReadOnly() || load.getIsVolatile()
+             : !op || isa<InlineAsmOp>(op) || !(followsAnyLayout(op) || isa<ConvertOp>(op)))
+      return std::nullopt;
+    needed.insert_range(op->getOperands());
+  }
+  return scalars;
+}
+
 Value despina::recomputeIn(const Layout &layout, Value tile) {
+  return !tile || layoutOf(tile) == layout ? tile : recomputeApart(layout, tile);
+}
+
+Value despina::recomputeApart(const Layout &layout, Value tile) {
   DenseMap<std::pair<Value, Type>, Value> copies;
   SmallVector<Operation *> unfinished;
   auto copyOf = [&](Value original, const Layout &wanted) {
+    while (auto convert = original.getDefiningOp<ConvertOp>())
+      original = convert.getSource();
     Value &copy = copies[{original, wanted.tileOf(getElementTypeOrSelf(original))}];
     if (!copy)
       copy = unfinished.emplace_back(cloneInLayout(original.getDefiningOp(), wanted))
                  ->getResult(cast<OpResult>(original).getResultNumber());
     return copy;
   };
-  if (!tile || layoutOf(tile) == layout)
+  if (!tile)
     return tile;
   Value result = copyOf(tile, layout);
   while (!unfinished.empty()) {

@@ -24,4 +24,10 @@ bool isRecomputable(mlir::Value value);
 /// A recomputable tile that has a layout already, in another. A null value stays null.
 mlir::Value recomputeIn(const Layout &layout, mlir::Value tile);
 
+/// The scalars from which some tiles are made, if that takes only such ops, conversions and loads
+/// of memory that stays as it is. Null values are passed over.
+std::optional<llvm::SmallVector<mlir::Value>> scalarsBehind(llvm::ArrayRef<mlir::Value> tiles);
+/// Such a tile in a layout, by ops that are all new. A null value stays null.
+mlir::Value recomputeApart(const Layout &layout, mlir::Value tile);
+
 } // namespace despina

@@ -11,19 +11,18 @@ using namespace despina::tile;
 /// Registers are handed out, and traded, in such steps.
 constexpr unsigned kRegisterStep = 8;
 
-Budget::Budget(const KernelOptions &options, unsigned blocks, bool hasProducer)
+Budget::Budget(const KernelOptions &options, unsigned blocks, unsigned producerNeeds)
     : sharedBytes(options.target.maxSharedBytes(blocks)) {
   const Architecture::Limits &limits = options.target->limits;
-  unsigned warps = options.numWarps + hasProducer * kGroupWarps;
+  unsigned warps = options.numWarps + (producerNeeds ? kGroupWarps : 0);
   unsigned even = llvm::alignDown(limits.registers / (blocks * warps * kWarpSize), kRegisterStep);
   registers = launchRegisters =
       std::min(even, options.maxRegisters ? options.maxRegisters : limits.threadRegisters);
-  if (!hasProducer || even > limits.threadRegisters)
+  if (!producerNeeds || even > limits.threadRegisters)
     return;
-  // The producer needs 32, and keeps what the others cannot divide.
-  constexpr unsigned kLeast = 32;
-  registers =
-      llvm::alignDown((even * warps - kLeast * kGroupWarps) / options.numWarps, kRegisterStep);
+  // The producer also keeps what the others cannot divide.
+  registers = llvm::alignDown((even * warps - producerNeeds * kGroupWarps) / options.numWarps,
+                              kRegisterStep);
   producerRegisters = (even * warps - registers * options.numWarps) / kGroupWarps;
 }
 
@@ -37,7 +36,22 @@ Budget Budget::of(Operation *op) {
       options.numWarps == kGroupWarps &&
       attr::kSharedBytes.of(module).value_or(0) <= int(options.target.maxSharedBytes(2)) &&
       !isAtMost(Crowding::Alone, module);
-  return Budget(options, inPairs ? 2 : 1, /*hasProducer=*/true);
+  // Each copy in flight from a gathered row has a pointer of its own.
+  bool gathers = anyOp(module, [](Operation *op) {
+    auto copy = dyn_cast<CopyAsyncOp>(op);
+    return copy && isa_and_nonnull<AcquireOp>(copy.getBuffer().getDefiningOp()) &&
+           isBulkRing(copy.getBuffer().getDefiningOp()->getOperand(0)) &&
+           layoutOf(copy.getPtr()).numLiveRegisters() > 4 * copy.getRun();
+  });
+  return Budget(options, inPairs ? 2 : 1, gathers ? 56 : 32);
+}
+
+bool despina::mustKeepItsWarps(ModuleOp module) {
+  // Assembly may work across threads, or read a special register such as `%tid`.
+  return KernelOptions::of(module).maxRegisters || anyOp(module, [](Operation *op) {
+           auto assembly = dyn_cast<InlineAsmOp>(op);
+           return assembly && (!assembly.getIsPure() || assembly.getText().contains('%'));
+         });
 }
 
 unsigned despina::residentBlocks(Target target, unsigned warps, unsigned sharedBytes,
@@ -57,18 +71,16 @@ unsigned despina::registersOf(Value value) {
   return llvm::divideCeil(count * elementBytes(value.getType()), 4);
 }
 
-namespace {
+/// The thread's number, the stack, and what one instruction works on.
+constexpr double kAlways = 14;
 
-/// Whether an op's results are its operands' registers under other names, or are made from them
-/// only where they are used.
-bool holdsNothing(Operation *op) {
-  return attr::kFused.isOn(op) || isa<SplatOp, arith::ConstantOp>(op) ||
+static bool holdsNothing(Operation *op) {
+  return attr::kFused.isOn(op) || isa<SplatOp, TransposeBufferOp, arith::ConstantOp>(op) ||
          (isa<BroadcastOp, ReshapeOp, PermuteOp, ConvertOp>(op) &&
           (!isMove(op) || MovePlan::of(op).isFree()));
 }
 
-/// What is left of a value once the back end has been at it.
-double keptOf(Value value, const DenseSet<Value> &indices) {
+double Pressure::keptOf(Value value) const {
   // Half of the scalars go to the uniform registers, or stay in the parameters.
   if (!isTile(value))
     return value.getDefiningOp() || !isa<func::FuncOp>(value.getParentBlock()->getParentOp())
@@ -83,12 +95,8 @@ double keptOf(Value value, const DenseSet<Value> &indices) {
   return registersOf(value);
 }
 
-} // namespace
-
 Pressure::Pressure(func::FuncOp kernel) {
   unsigned position = 0;
-  DenseSet<Value> indices;
-  DenseSet<Operation *> transparent;
   kernel->walk([&](Operation *op, const WalkStage &stage) {
     if (stage.isBeforeAllRegions())
       spans[op].first = position++;
@@ -112,16 +120,23 @@ Pressure::Pressure(func::FuncOp kernel) {
         users.insert_range(user->getUsers());
         continue;
       }
-      death = std::max(death, isa<ReduceOp, ScanOp>(user) ? spans[user].second : spans[user].first);
-      while ((user = user->getParentOp()) != kernel)
-        if (isa<LoopLikeOpInterface>(user) && spans[user].first > birth)
-          death = std::max(death, spans[user].second);
+      unsigned end = isa<ReduceOp, ScanOp>(user) ? spans[user].second : spans[user].first;
+      for (Operation *around; (around = user->getParentOp()) != kernel; user = around) {
+        if (spans[around].first <= birth)
+          break;
+        // What only the second side of a branch needs is not held through the first.
+        if (isa<LoopLikeOpInterface>(around))
+          end = spans[around].second;
+        else if (user->getParentRegion()->getRegionNumber())
+          end = spans[around].first;
+      }
+      death = std::max(death, end);
     }
     return death;
   };
   live.resize(position + 1);
   auto hold = [&](Value value, unsigned birth) {
-    double kept = keptOf(value, indices);
+    double kept = keptOf(value);
     live[birth] += kept;
     live[deathOf(value, birth)] -= kept;
   };
@@ -138,17 +153,19 @@ Pressure::Pressure(func::FuncOp kernel) {
 }
 
 unsigned Pressure::during(Operation *op) const {
-  // The thread's number, the stack, and what one instruction works on.
-  constexpr double kAlways = 14;
   auto [first, last] = spans.lookup(op);
   return unsigned(kAlways + *std::max_element(&live[first], &live[last] + 1));
 }
+
+double Pressure::atStartOf(Operation *op) const { return kAlways + live[spans.lookup(op).first]; }
 
 Resources::Resources(ModuleOp module) {
   KernelOptions options = KernelOptions::of(module);
   func::FuncOp kernel = kernelOf(module);
   Budget budget = Budget::of(module);
-  unsigned needed = Pressure(kernel).during(kernel);
+  // Up to 32 cost no resident warp, so the assembler takes about that many.
+  constexpr unsigned kFree = 28;
+  unsigned needed = std::max(Pressure(kernel).during(kernel), std::min(kFree, budget.registers));
   warps = options.numWarps + holds<SpecializeOp>(kernel) * kGroupWarps;
   sharedBytes = attr::kSharedBytes.of(module).value_or(0);
   registers =

@@ -12,7 +12,7 @@ constexpr unsigned kGroupWarps = 4;
 
 /// What a block has, when so many are to share a multiprocessor.
 struct Budget {
-  explicit Budget(const KernelOptions &options, unsigned blocks = 1, bool hasProducer = false);
+  explicit Budget(const KernelOptions &options, unsigned blocks = 1, unsigned producerNeeds = 0);
   /// Of the kernel around an op, as far as the passes have taken it.
   static Budget of(mlir::Operation *op);
 
@@ -22,6 +22,9 @@ struct Budget {
   /// With a producer, all threads start with `launchRegisters`, and its warps keep only these.
   unsigned launchRegisters, producerRegisters = 0;
 };
+
+/// Whether a kernel may count on the threads or registers that its author gave it.
+bool mustKeepItsWarps(mlir::ModuleOp module);
 
 /// How many blocks share a multiprocessor. With no `registers` at launch, they set no limit.
 unsigned residentBlocks(Target target, unsigned warps, unsigned sharedBytes,
@@ -40,8 +43,20 @@ public:
 
   /// The most anywhere in an op.
   unsigned during(mlir::Operation *op) const;
+  /// On entering an op's regions.
+  double atStartOf(mlir::Operation *op) const;
+
+  /// Whether an op's results are its operands' registers under other names, or are made from them
+  /// only where they are used.
+  bool isTransparent(mlir::Operation *op) const { return transparent.contains(op); }
+  /// Whether a tile comes from ranges and scalars alone.
+  bool isIndex(mlir::Value tile) const { return indices.contains(tile); }
+  /// The registers that are left of a value once the back end has been at it.
+  double keptOf(mlir::Value value) const;
 
 private:
+  llvm::DenseSet<mlir::Value> indices;
+  llvm::DenseSet<mlir::Operation *> transparent;
   llvm::DenseMap<mlir::Operation *, std::pair<unsigned, unsigned>> spans;
   std::vector<double> live; ///< After each position.
 };

@@ -55,7 +55,17 @@ TRIALS = [
     Trial("share-multiprocessors", "matmul", SQUARE, NARROW),
     Trial("multicast", "matmul", (5000, 3000, 1000), WIDE),
     Trial("persist", "attention_causal", (32, 4096, 128), HEADS),
-    Trial("overlap-dots rotate-dots take-turns scale-maxima", "attention", (32, 4096, 128), HEADS),
+    Trial("overlap-dots rotate-dots take-turns", "attention", (32, 4096, 128), HEADS),
+    Trial("scale-maxima fuse-exponents", "attention", (32, 4096, 128), HEADS),
+    Trial(
+        "choose-warps hold-operands feed-tiles skip-masks",
+        "attention_backward",
+        (32, 2048, 128),
+        {"BM": 128, "BN": 32},
+    ),
+    Trial("shift-views", "experts", (8, 8, 2048, 2048), {"BN": 256, "BK": 64, "num_warps": 8}),
+    Trial("feed-programs", "chunks", (4096, 128), {}),
+    Trial("predicate-loads", "decay_backward", (4, 1024, 2048), {"BLOCK": 32, "num_warps": 1}),
 ]
 
 

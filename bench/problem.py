@@ -26,6 +26,8 @@ class Problem:
     answer: Callable[..., Any] | None = None
     #: For the largest error, as a share of the answer's largest value.
     tolerance: float = 1e-2
+    #: What `library` must do first that is no part of the problem. Its time is taken off.
+    preparation: Callable[..., Any] | None = None
 
 
 @dataclass

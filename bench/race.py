@@ -111,6 +111,11 @@ class Race:
         if is_timed:
             self.results["torch"] = Result()
             self.graphs["torch"] = Graph(problem.library, [arrays[: len(inputs)] for arrays in self.sets])
+        self.preparation = 0.0
+        if is_timed and problem.preparation:
+            self.preparation = Graph(
+                problem.preparation, [x[: len(inputs)] for x in self.sets]
+            ).microseconds()
 
     def error_of(self, call: Callable[..., Any]) -> float:
         outputs = self.sets[0][-len(self.answers) :]
@@ -150,4 +155,4 @@ class Race:
                 time.sleep(rest)
                 times[name].append(graph.microseconds())
         for name, laps in times.items():
-            self.results[name].us = statistics.median(laps)
+            self.results[name].us = statistics.median(laps) - (self.preparation if name == "torch" else 0)

@@ -18,6 +18,7 @@ struct Luxury {
 constexpr Luxury kLuxuries[] = {
     {"pack-programs", "programs do not share blocks"},
     {"bulk-stores", "stores are not TMA copies"},
+    {"feed-tiles", "only the operands of products come through the producer"},
     {"hoist", "loads stay in their loops"},
     {"keep-rows", "rows are read again from global memory"},
     {"park-operands", "operands that never change stay in registers"},
@@ -32,6 +33,7 @@ struct Plan {
   OwningOpRef<ModuleOp> module;
   std::vector<Diagnostic> diagnostics;
   bool isDone = false, overflows = false;
+  std::string reason; ///< For taking other warps than the author's.
 };
 
 class Fitter {
@@ -42,6 +44,8 @@ public:
   Plan make(const KernelOptions &options);
   /// With as few luxuries given up as make it fit.
   Plan fit(const KernelOptions &options);
+  /// With the warps on which the model expects it to run soonest.
+  Plan chooseWarps(Plan wished);
   LogicalResult adopt(Plan plan);
 
 private:
@@ -95,6 +99,36 @@ Plan Fitter::fit(const KernelOptions &wished) {
   return plan;
 }
 
+Plan Fitter::chooseWarps(Plan best) {
+  // The author may have measured, so a change must promise this much; half of it, to end a spill.
+  constexpr double kLeastGain = 0.2;
+  constexpr unsigned kMostWarps = 16;
+  KernelOptions options = KernelOptions::of(*original);
+  if (!best.isDone || !options.isEnabled("choose-warps") || mustKeepItsWarps(*original) ||
+      !multiplies(*original))
+    return best;
+  unsigned wished = options.numWarps;
+  Forecast forecast(*best.module);
+  // More warps share out tiles that spill, and a warpgroup reaches faster tensor cores.
+  while (options.numWarps < kMostWarps &&
+         (forecast.resources.spilled ||
+          (options.numWarps < kGroupWarps && options.target.has(Feature::Warpgroups)))) {
+    options.numWarps = forecast.resources.spilled ? 2 * options.numWarps : kGroupWarps;
+    Plan other = fit(options);
+    if (!other.isDone)
+      break;
+    Forecast next(*other.module);
+    if (next.program.clocks >
+        forecast.program.clocks * (1 - kLeastGain / (forecast.resources.spilled ? 2 : 1)))
+      break;
+    other.reason = llvm::formatv("runs on {0} warps, as {1} would {2}", options.numWarps, wished,
+                                 forecast.resources.spilled ? "spill" : "starve the tensor cores");
+    best = std::move(other);
+    forecast = next;
+  }
+  return best;
+}
+
 LogicalResult Fitter::adopt(Plan plan) {
   KernelOptions wished = KernelOptions::of(*original);
   replaceModuleBy(*plan.module);
@@ -104,6 +138,8 @@ LogicalResult Fitter::adopt(Plan plan) {
     module.getContext()->getDiagEngine().emit(std::move(diagnostic));
   if (!plan.isDone)
     return failure();
+  if (!plan.reason.empty())
+    despina::remark(kernelOf(module)) << plan.reason;
   for (const Luxury &luxury : kLuxuries)
     if (wished.isEnabled(luxury.pass) && !plan.options.isEnabled(luxury.pass))
       despina::remark(kernelOf(module), RemarkKind::GivenUp)
@@ -116,5 +152,5 @@ LogicalResult Fitter::adopt(Plan plan) {
 LogicalResult despina::runFit(ModuleOp module, PipelineRunner run) {
   KernelOptions options = KernelOptions::of(module);
   Fitter fitter(module, run);
-  return fitter.adopt(fitter.fit(options));
+  return fitter.adopt(fitter.chooseWarps(fitter.fit(options)));
 }

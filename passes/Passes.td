@@ -251,9 +251,9 @@ def ChooseLayouts : TilePass<"choose-layouts"> {
 }
 
 def CopyEngine : TilePass<"copy-engine"> {
-  let summary = "Give the loads and stores around warpgroup products to Hopper's copy engine (TMA)";
+  let summary = "Give the loads and stores around large products to a producer and the copy engine";
   let description = [{
-    A load whose pointers and mask describe a window of a strided array (passes/hopper/Views.h)
+    A load whose pointers and mask describe a window of a strided array (passes/producer/View.h)
     goes straight to shared memory, through a ring:
 
         %x = tile.load %p if %live              %slot = tile.acquire %ring
@@ -268,9 +268,13 @@ def CopyEngine : TilePass<"copy-engine"> {
     the stages that shared memory has room for; one warpgroup leaves half of it to a second block,
     unless `share-multiprocessors` is disabled.
 
-    It needs matrices with rows aligned to 16 bytes, an array that the kernel does not write, bounds
-    that are the same in every program, and at least one such load in a loop. `specialize-warps`
-    must follow.
+    Any other load whose addresses the producer can work out, such as gathered rows, takes the same
+    kind of ring by `tile.copy_async`. So do tiles that feed no product, unless `feed-tiles` is
+    disabled or shared memory runs short.
+
+    It needs arrays that the kernel does not write, and a product's operand that is loaded in a loop.
+    A kernel with no loop streams its programs instead, unless `feed-programs` is disabled.
+    `specialize-warps` must follow.
   }];
 }
 
@@ -292,25 +296,28 @@ def Persist : TilePass<"persist"> {
 def SpecializeWarps : TilePass<"specialize-warps"> {
   let summary = "Move the bulk copies to a producer, which runs ahead of the other warps";
   let description = [{
-    The producer gets the `acquire`, `copy_view` and `commit` ops, with a copy of the loops, branches
-    and scalars that they need. The consumer keeps everything else.
+    The producer gets the `acquire`, the copies and `commit`, with a copy of the loops, branches and
+    addresses that they need. The consumer keeps everything else.
   }];
 }
 
 def OverlapDots : TilePass<"overlap-dots"> {
-  let summary = "Wait for warpgroup products as late as possible";
+  let summary = "Schedule each block that has warpgroup products";
   let description = [{
-    Consecutive products share one wait. A loop that only accumulates waits for the products of the
-    trip before, and releases their slots then. In a loop of two products with elementwise work
-    between them, the second runs one trip late (passes/dots/RotateLoop.h), unless `rotate-dots` is
-    disabled or the registers would not hold two trips' tiles.
+    A list scheduler (passes/schedule/Schedule.h) starts each product when its operands are ready
+    and registers allow, and fills its time with other work. A product is waited for at its first
+    use, and its slots are released there. A loop's last products run on into the next trip if they
+    only accumulate.
+
+    Unless `rotate-dots` is disabled, the updates of a loop's last sums are also tried one trip
+    late, and the schedule with the shortest trip wins.
   }];
 }
 
 def TakeTurns : TilePass<"take-turns"> {
   let summary = "Make two warpgroups alternate at the tensor cores";
   let description = [{
-    In a loop that `overlap-dots` has rotated, on eight warps, one warpgroup starts its products
+    In a loop that starts several products before it waits, on eight warps, one warpgroup starts its products
     while the other does its elementwise work. It runs after `place-barriers`, because a turn must
     not contain a barrier.
   }];
@@ -406,6 +413,9 @@ def Fit : TilePass<"fit"> {
   let description = [{
     If the plan needs more shared memory than a block has, one thing after another is given up, the
     cheapest first and `wgmma` last. Whatever turns out not to have helped is taken back.
+
+    A kernel with products that would spill, or has too few warps for `wgmma`, is also planned on
+    more warps, unless `choose-warps` is disabled. It takes them if the forecast is clearly better.
   }];
 }
 
@@ -498,5 +508,23 @@ def FuseExponents : TilePass<"fuse-exponents"> {
     out the rounding changes the exponential by a few parts in a million: less than a cast to 16
     bits does, or the order of a long sum. So those must be its only uses, and a row with a larger
     `m` is rounded after all, by a `tile.rescale`.
+
+    For the same uses, `exp(x - max(x))` becomes `exp2`, which takes subnormal results for zero: they
+    stand beside a one.
+  }];
+}
+
+def PredicateLoads : TilePass<"predicate-loads"> {
+  let summary = "Turns a loop's small branches around loads into masks, so that the loads can run ahead";
+  let description = [{
+        x = load(p) if c else 0    =>    x = where(c, load(p, mask=c), 0)
+  }];
+}
+
+def SkipMasks : TilePass<"skip-masks"> {
+  let summary = "Branches round a `where` on the trips on which its mask is true everywhere";
+  let description = [{
+    Attention masks every tile of scores, and only those on an edge need it. For a mask made of
+    comparisons of affine indices, the corners of the tile tell.
   }];
 }

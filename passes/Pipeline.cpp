@@ -13,12 +13,16 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "advance-pointers",
       "bound-divisions",
       "bulk-stores",
+      "choose-warps",
       "copy-engine",
       "deepen-pipelines",
       "divide-by-invariants",
+      "feed-programs",
+      "feed-tiles",
       "fuse",
       "fuse-exponents",
       "hoist",
+      "hold-operands",
       "keep-rows",
       "merge-reductions",
       "multicast",
@@ -28,12 +32,15 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "park-operands",
       "persist",
       "pipeline-loads",
+      "predicate-loads",
       "prefetch",
       "relax-atomics",
       "rotate-dots",
       "scale-maxima",
       "share-multiprocessors",
+      "shift-views",
       "shrink-loads",
+      "skip-masks",
       "stream-last-reads",
       "take-turns",
       "tile-large",
@@ -78,6 +85,7 @@ void Stage::addMeaning() const {
   }
   always(createSimplify());
   optional(createAdvancePointers());
+  optional(createPredicateLoads());
   optional(createUnroll());
   optional(createBoundDivisions());
   if (options.flatGrid)
@@ -106,6 +114,7 @@ void Stage::addPlan() const {
   always(createCSEPass());
   always(createShareReciprocals());
   optional(createFuseExponents());
+  optional(createSkipMasks());
   optional(createCopyEngine());
   optional(createPersist());
   optional(createPackPrograms());

@@ -5,7 +5,7 @@
 using namespace mlir;
 using namespace despina;
 
-SharedPlacement::SharedPlacement(ModuleOp module) {
+SharedPlacement::SharedPlacement(ModuleOp module, const DenseSet<Operation *> &absent) {
   unsigned position = 0;
   module.walk([&](Operation *op, const WalkStage &stage) {
     if (stage.isBeforeAllRegions())
@@ -16,7 +16,7 @@ SharedPlacement::SharedPlacement(ModuleOp module) {
 
   module.walk([&](Operation *op) {
     Entry entry{op, Footprint::of(op), spans[op].first, spans[op].second};
-    if (!entry.footprint.bytes)
+    if (!entry.footprint.bytes || absent.contains(op))
       return;
     if (auto ring = dyn_cast<tile::RingOp>(op); ring && synchronizesItself(ring))
       std::tie(entry.first, entry.last) = spans[module];

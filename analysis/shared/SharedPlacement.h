@@ -16,7 +16,9 @@ struct SharedPlacement {
     unsigned end() const { return offset + footprint.bytes; }
   };
 
-  explicit SharedPlacement(mlir::ModuleOp module);
+  /// As if the `absent` ops had no bytes of their own.
+  explicit SharedPlacement(mlir::ModuleOp module,
+                           const llvm::DenseSet<mlir::Operation *> &absent = {});
 
   /// The most bytes that are live together anywhere in an op.
   unsigned peakDuring(mlir::Operation *op) const;

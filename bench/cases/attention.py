@@ -50,7 +50,7 @@ def attention_causal(heads: int, length: int, features: int) -> Problem:
 
 @family("attention", SMALL, (32, 2048, 64), (32, 2048, 128))
 def attention_backward(heads: int, length: int, features: int) -> Problem:
-    """PyTorch's time includes a forward pass, which it needs for its own saved values."""
+    """PyTorch needs a forward pass for its own saved values, whose time is taken off."""
     scale = math.log2(math.e) / math.sqrt(features)
 
     def inputs() -> Sequence[Tensor]:
@@ -71,4 +71,11 @@ def attention_backward(heads: int, length: int, features: int) -> Problem:
         k.backward_keys[grid](*given, d_k, d_v, *rest, **config)
 
     configs = [{"BM": rows, "BN": 64, "num_warps": rows // 16, "num_stages": 2} for rows in (128, 64)]
-    return Problem(inputs, library, launch, configs, tolerance=2e-2)
+    return Problem(
+        inputs,
+        library,
+        launch,
+        configs,
+        tolerance=2e-2,
+        preparation=lambda *x: F.scaled_dot_product_attention(*x[:3]),
+    )

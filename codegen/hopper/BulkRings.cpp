@@ -1,5 +1,6 @@
 #include "codegen/hopper/BulkRings.h"
 
+#include "analysis/Resources.h"
 #include "analysis/shared/SharedUses.h"
 #include "ir/SharedLayout.h"
 
@@ -64,16 +65,28 @@ private:
   llvm::Value *slotVariable, *lapVariable, *slot, *lap;
 };
 
+bool isCopiedByThreads(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), llvm::IsaPred<CopyAsyncOp>);
+}
+
+/// Whether any slot of a ring gets `cp.async`. Every thread of the producer then arrives at each.
+bool isFilledByThreads(Value ring) {
+  return llvm::any_of(ring.getUsers(), [](Operation *user) {
+    return isa<AcquireOp>(user) && llvm::any_of(user->getResults(), isCopiedByThreads);
+  });
+}
+
 /// `tile.specialize` makes the barriers visible to the other threads.
 void initialize(Emitter &e, RingOp ring) {
   e.define(ring, e.sharedAddress(ring));
   Cursor cursor = Cursor::filling(e, ring);
+  unsigned arrivals = 1 + isFilledByThreads(ring) * kGroupWarps * kWarpSize;
   unsigned consumers = e.options().numWarps * e.info().clusterSize;
   e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(0)), [&] {
     e.emitIf(electOne(e), [&] {
       for (unsigned slot = 0; slot < ring.getType().getStages(); ++slot)
-        for (auto [within, arrivals] : {std::pair(0, 1u), std::pair(8, consumers)})
-          e.ptxIf(nullptr, "mbarrier.init.shared::cta.b64 [$0], " + Twine(arrivals) + ";",
+        for (auto [within, count] : {std::pair(0, arrivals), std::pair(8, consumers)})
+          e.ptxIf(nullptr, "mbarrier.init.shared::cta.b64 [$0], " + Twine(count) + ";",
                   cursor.barrierOf(e.getInt32(slot), within));
     });
   });
@@ -81,12 +94,22 @@ void initialize(Emitter &e, RingOp ring) {
 
 void acquire(Emitter &e, AcquireOp op) {
   Cursor cursor = Cursor::filling(e, op.getRing());
-  cursor.awaitEmpty();
+  // A thread that nothing waits for could fall a whole lap behind, and miss its phase.
+  if (isFilledByThreads(op.getRing()))
+    cursor.awaitEmpty();
   int64_t bytes = 0;
-  for (BufferType buffer : op.getRing().getType().getBuffers())
-    bytes += buffer.getTile().getNumElements() * elementBytes(buffer);
-  e.ptxIf(nullptr, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + Twine(bytes) + ";",
-          cursor.full());
+  for (Value buffer : op.getBuffers())
+    if (!isCopiedByThreads(buffer))
+      bytes += llvm::product_of(shapeOf(buffer)) * elementBytes(buffer.getType());
+  asOneProducer(e, op, [&] {
+    if (!isFilledByThreads(op.getRing()))
+      cursor.awaitEmpty();
+    e.ptxIf(nullptr,
+            bytes ? "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + std::to_string(bytes) +
+                        ";"
+                  : "mbarrier.arrive.shared::cta.b64 _, [$0];",
+            cursor.full());
+  });
   cursor.defineBuffers(op.getBuffers());
 }
 
@@ -116,11 +139,18 @@ void despina::emitBulkRingStep(Emitter &e, Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](RingOp ring) { initialize(e, ring); })
       .Case([&](AcquireOp step) { acquire(e, step); })
-      .Case([&](CommitOp step) { Cursor::filling(e, step.getRing()).advance(); })
+      .Case([&](CommitOp step) {
+        Cursor cursor = Cursor::filling(e, step.getRing());
+        if (isFilledByThreads(step.getRing()))
+          e.ptxIf(nullptr, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", cursor.full());
+        cursor.advance();
+      })
       .Case([&](ReleaseOp step) { release(e, step); })
       .Case([&](AwaitOp step) {
         Cursor cursor = Cursor::reading(e, step.getRing());
         cursor.awaitFull();
+        if (isFilledByThreads(step.getRing()) && feedsWarpgroupDot(step.getRing()))
+          e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
         cursor.defineBuffers(step.getBuffers());
         cursor.advance();
       });
@@ -140,4 +170,14 @@ void despina::drainRing(Emitter &e, Value ring) {
 
 llvm::Value *despina::electOne(Emitter &e) {
   return e.ptx("elect.sync _|$0, -1;", e.getInt1Ty(), {}, Effects::Ordered)[0];
+}
+
+void despina::asOneProducer(Emitter &e, Operation *op, function_ref<void()> emit) {
+  auto both = op->getParentOfType<SpecializeOp>();
+  if (!both || !producerHasTiles(both))
+    return emit();
+  e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps)), [&] {
+    e.emitIf(electOne(e), emit);
+    e.ptxIf(nullptr, "bar.warp.sync -1;");
+  });
 }

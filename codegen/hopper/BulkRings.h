@@ -23,4 +23,7 @@ void drainRing(Emitter &emitter, mlir::Value ring);
 /// instructions on barriers and tensor maps need; under any other test it loops over the lanes.
 llvm::Value *electOne(Emitter &emitter);
 
+/// For a part of one of the producer's ops that a single thread does.
+void asOneProducer(Emitter &e, mlir::Operation *op, llvm::function_ref<void()> emit);
+
 } // namespace despina

@@ -1,5 +1,5 @@
-// `tile.specialize`: a warpgroup is added, whose registers go to the consumers and of which one
-// thread runs the producer.
+// `tile.specialize`: a warpgroup is added, which runs the producer and gives most of its registers
+// to the consumers.
 
 #include "analysis/Resources.h"
 #include "codegen/hopper/BulkRings.h"
@@ -29,14 +29,20 @@ void emitSpecialize(Emitter &e, SpecializeOp op) {
 
   auto produce = [&] {
     trade("dec", op.getProducerRegisters());
-    e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps)), [&] {
-      e.emitIf(electOne(e), [&] {
-        e.emitBlock(op.getProducer().front());
-        for (RingOp ring : op->getBlock()->getOps<RingOp>())
-          if (clustered && ring.getBulk())
-            drainRing(e, ring);
-      });
-    });
+    auto run = [&] {
+      e.emitBlock(op.getProducer().front());
+      // The other block of a cluster goes on arriving at this one's barriers.
+      for (RingOp ring : op->getBlock()->getOps<RingOp>())
+        if (clustered && ring.getBulk())
+          asOneProducer(e, op.getProducer().front().getTerminator(), [&] { drainRing(e, ring); });
+    };
+    if (producerHasTiles(op)) {
+      run();
+      e.ptxIf(nullptr, "cp.async.wait_all;");
+    } else {
+      e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps)),
+               [&] { e.emitIf(electOne(e), run); });
+    }
     return Elements();
   };
   auto consume = [&] {

@@ -160,6 +160,7 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
 
 void despina::addViewRules(Rules &rules) {
   rules.add<ViewOp>(emitView);
-  rules.add<CopyViewOp>(emitCopyView);
+  rules.add<CopyViewOp>(
+      [](Emitter &e, CopyViewOp copy) { asOneProducer(e, copy, [&] { emitCopyView(e, copy); }); });
   rules.add<StoreViewOp>(emitStoreView);
 }

@@ -1,7 +1,6 @@
 #include "passes/pipelining/CopyRing.h"
 
 #include "analysis/Recompute.h"
-#include "analysis/shared/Moves.h"
 #include "analysis/shared/SharedPlacement.h"
 #include "passes/pipelining/LookAhead.h"
 
@@ -13,46 +12,6 @@ using namespace despina::tile;
 static constexpr unsigned kLeastCopyBytes = 4;
 
 namespace {
-
-/// An op whose result could be read straight from a buffer that holds a loaded tile.
-struct Reader {
-  Operation *op;
-  /// From the indices of its result to those of the loaded tile.
-  LinearMap toLoaded;
-};
-
-/// The conversions of a tile and the fetches of its staged copies, through any permutations.
-void findReaders(Value tile, const LinearMap &toLoaded, SmallVectorImpl<Reader> &readers) {
-  for (Operation *user : tile.getUsers()) {
-    if (user->getBlock() != tile.getParentBlock() && !isa<FetchOp>(user))
-      continue;
-    if (isa<FetchOp>(user)) {
-      readers.push_back({user, toLoaded});
-    } else if (isa<StageOp>(user) && !feedsWarpgroupDot(user->getResult(0))) {
-      findReaders(user->getResult(0), toLoaded, readers);
-    } else if (isa<ConvertOp, PermuteOp>(user)) {
-      LinearMap map = IndexMap(user).affine()->map.then(toLoaded);
-      if (MovePlan::of(user).isFree())
-        findReaders(user->getResult(0), map, readers);
-      else
-        readers.push_back({user, map});
-    }
-  }
-}
-
-SmallVector<Reader> readersOf(LoadOp load) {
-  SmallVector<Reader> readers;
-  findReaders(load, LinearMap::onto(IndexSpace(shapeOf(load)).allBits()), readers);
-  return readers;
-}
-
-bool fillsWithZero(LoadOp load) {
-  Value other = load.getOther();
-  if (auto splat = other ? other.getDefiningOp<SplatOp>() : nullptr)
-    other = splat.getSource();
-  return !other || !load.getMask() || matchPattern(other, m_Zero()) ||
-         matchPattern(other, m_PosZeroFloat());
-}
 
 /// A thread that holds copies or padding would read what another thread wrote.
 bool readsOnlyItsOwn(const Layout &layout) {
@@ -94,48 +53,6 @@ std::optional<Layout> turningLayout(LoadOp load) {
   return Layout(space, ArrayRef(bits).take_front(kLaneBits), ArrayRef(bits).drop_front(kLaneBits));
 }
 
-/// Makes a load's users read a buffer instead.
-void readFrom(Value buffer, const RingPassage &passage) {
-  LoadOp load = passage.load;
-  auto fetch = [&](Operation *at, Value source) {
-    OpBuilder builder(at);
-    auto op = FetchOp::create(builder, at->getLoc(), at->getResultTypes()[0], source);
-    if (attr::kFused.isOn(at) || llvm::all_of(at->getUsers(), llvm::IsaPred<DotOp>))
-      attr::kFused.set(op);
-    return op;
-  };
-
-  if (!fillsWithZero(load)) {
-    FetchOp copied = fetch(load, buffer);
-    attr::kFused.set(copied, false);
-    OpBuilder builder(load);
-    return load.replaceAllUsesWith(
-        arith::SelectOp::create(builder, load.getLoc(), load.getMask(), copied, load.getOther())
-            .getResult());
-  }
-
-  if (passage.isStaged) {
-    for (const auto &[op, toLoaded] : readersOf(load)) {
-      Type type = passage.shared.seenFrom(IndexSpace(shapeOf(op->getResult(0))), toLoaded)
-                      .bufferOf(getElementTypeOrSelf(load));
-      OpBuilder builder(op);
-      Value source = buffer;
-      if (type != buffer.getType())
-        source = TransposeBufferOp::create(builder, op->getLoc(), type, buffer);
-      op->replaceAllUsesWith(fetch(op, source));
-      op->erase();
-    }
-    for (Operation *user : load->getUsers())
-      if (isa<StageOp>(user) && user->getResultTypes()[0] == buffer.getType())
-        user->getResult(0).replaceAllUsesWith(buffer);
-  }
-  FetchOp own = fetch(load, buffer);
-  attr::kFused.set(own, false);
-  if (passage.turning)
-    own.getResult().setType(passage.turning->tileOf(getElementTypeOrSelf(load)));
-  load->replaceAllUsesWith(own);
-}
-
 void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage> passages,
           unsigned distance) {
   FutureTrip trip(builder, loop, distance);
@@ -156,15 +73,13 @@ void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage>
 
 } // namespace
 
-std::optional<RingPassage> RingPassage::of(LoadOp load, bool mayWiden) {
+std::optional<RingPassage> despina::passageOf(LoadOp load, bool mayWiden) {
   if (!isTile(load) || isa<PointerType>(getElementTypeOrSelf(load)) ||
       getElementTypeOrSelf(load).isInteger(1))
     return std::nullopt;
   Layout layout = layoutOf(load);
   unsigned axis = load.getAxis(), bytes = elementBytes(load.getType());
-  unsigned widest = std::min(
-      {load.getRun(), load.getMask() ? load.getMaskRun() : load.getRun(), kVectorBytes / bytes});
-  widest = std::gcd(widest, unsigned(shapeOf(load)[axis]));
+  unsigned widest = widestCopyOf(load);
   unsigned run = std::min(widest, layout.runAlong(axis));
   auto widened = [&]() -> std::optional<RingPassage> {
     if (!mayWiden || widest == run || widest * bytes < kLeastCopyBytes ||
@@ -180,15 +95,10 @@ std::optional<RingPassage> RingPassage::of(LoadOp load, bool mayWiden) {
   if (run * bytes < kLeastCopyBytes)
     return widened();
 
-  SmallVector<Layout> readers;
-  if (fillsWithZero(load)) {
-    for (Operation *user : load->getUsers())
-      if (auto stage = dyn_cast<StageOp>(user); stage && feedsWarpgroupDot(stage))
-        if (SharedLayout shared(stage.getType()); shared.runAlong(axis) >= run)
-          return RingPassage{load, shared, run, true, false};
-    for (const auto &[op, toLoaded] : readersOf(load))
-      readers.push_back(layoutOf(op->getResult(0)).renumber(layout.space(), toLoaded));
-  }
+  if (StageOp stage = warpgroupStageOf(load); stage && fillsWithZero(load))
+    if (SharedLayout shared(stage.getType()); shared.runAlong(axis) >= run)
+      return RingPassage{load, shared, run, true, false};
+  SmallVector<Layout> readers = readingLayoutsOf(load);
   std::optional<Layout> turning = readers.empty() ? turningLayout(load) : std::nullopt;
   if (turning)
     readers.push_back(*turning);
@@ -235,9 +145,7 @@ unsigned despina::routeThroughRing(scf::ForOp loop, ArrayRef<RingPassage> passag
   AwaitOp::create(builder, loc, ring.getResult());
 
   // The loads stay until their addresses have been copied, but what staged them goes now.
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*loop.getBody())))
-    if (isa<StageOp, FetchOp, ConvertOp, PermuteOp>(op) && op.use_empty())
-      op.erase();
+  eraseUnusedMoves(loop.getBody());
   auto module = loop->getParentOfType<ModuleOp>();
   unsigned room = KernelOptions::of(module).target.maxSharedBytes();
   while (stages > 1u + isPrivate && SharedPlacement(module).bytes > room)

@@ -2,28 +2,13 @@
 
 #pragma once
 
-#include "ir/SharedLayout.h"
+#include "analysis/shared/Passage.h"
 
 namespace despina {
 
-/// How one load would go through a ring.
-struct RingPassage {
-  /// None if the load cannot be copied: its runs are shorter than four bytes. With `mayWiden`,
-  /// fewer threads may copy longer runs than the load's own layout has.
-  static std::optional<RingPassage> of(tile::LoadOp load, bool mayWiden);
-
-  tile::LoadOp load;
-  SharedLayout shared;
-  unsigned run; ///< The elements of one copy.
-  /// Whether the tile would go through shared memory even without the ring.
-  bool isStaged = false;
-  /// Whether each thread reads back just what it copied.
-  bool isPrivate = false;
-  /// The layout in which to read a tile that is to be staged again, transposed.
-  std::optional<Layout> turning = std::nullopt;
-  /// The layout in which it is copied, if that is not the load's.
-  std::optional<Layout> copier = std::nullopt;
-};
+/// None if the load cannot be copied: its runs are shorter than four bytes. With `mayWiden`,
+/// fewer threads may copy longer runs than the load's own layout has.
+std::optional<RingPassage> passageOf(tile::LoadOp load, bool mayWiden);
 
 tile::RingType ringFor(llvm::ArrayRef<RingPassage> passages, unsigned slots);
 

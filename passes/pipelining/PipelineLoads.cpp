@@ -129,8 +129,7 @@ void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
   };
   for (LoadOp load : loads) {
     std::optional<RingPassage> passage =
-        inputs.contains(load) ? std::nullopt
-                              : RingPassage::of(load, /*mayWiden=*/isSparse || multiplies);
+        inputs.contains(load) ? std::nullopt : passageOf(load, /*mayWiden=*/isSparse || multiplies);
     bool suitsRing =
         passage && (passage->isStaged || isSparse ||
                     (asked && passage->isPrivate && wordsOf(load) >= kVectorBytes / kBankBytes) ||

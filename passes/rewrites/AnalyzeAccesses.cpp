@@ -61,12 +61,15 @@ LogicalResult runAnalyzeAccesses(ModuleOp module) {
   RegularityAnalysis analysis(kernel);
   AffineAnalysis affine(/*seeThroughRemainders=*/true);
   Aliasing aliasing(kernel);
-  kernel.walk([&](Operation *op) {
+  // Until a program has heard from another, nothing tells it that an array has changed.
+  bool hasHeard = false;
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!hasHeard && (isa<LoopLikeOpInterface>(op) || !op->getNumRegions()))
+      hasHeard |= aliasing.synchronizes(op);
     TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp, AtomicOp, CopyAsyncOp>(
         [&](auto access) { describe(access, analysis, affine); });
     if (auto load = dyn_cast<LoadOp>(op))
-      load.setReadOnly(!load.getIsVolatile() && !aliasing.isWritten(load.getPtr()) &&
-                       !aliasing.synchronizes(kernel));
+      load.setReadOnly(!load.getIsVolatile() && !aliasing.isWritten(load.getPtr()) && !hasHeard);
   });
   return success();
 }

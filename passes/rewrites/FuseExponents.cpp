@@ -16,7 +16,8 @@ static bool blurs(Operation *user) {
   if (auto sum = dyn_cast<ReduceOp>(user))
     return sum.getNumResults() == 1 && sum.getCombiner().front().getOperations().size() == 2 &&
            isa<arith::AddFOp>(sum.getCombiner().front().front());
-  return isa<arith::TruncFOp>(user);
+  return isa<arith::TruncFOp>(user) || (isa<arith::MulFOp>(user) && user->hasOneUse() &&
+                                        isa<arith::TruncFOp>(*user->user_begin()));
 }
 
 /// A factor that is the same everywhere, as a tile of another type.
@@ -65,11 +66,37 @@ static void fuse(arith::SubFOp difference) {
   product.erase();
 }
 
+/// Whether some rows' values are the maxima of a tile's rows, or running maxima that include them.
+static bool boundsRowsOf(Value rows, Value tile, unsigned depth = 0) {
+  Operation *op = rows.getDefiningOp();
+  if (auto reduce = dyn_cast_or_null<ReduceOp>(op))
+    return reduce->getOperand(0) == tile &&
+           isa<arith::MaxNumFOp, arith::MaximumFOp>(reduce.getCombiner().front().front());
+  return depth < 8 &&
+         (movedBy(op) ||
+          isa_and_nonnull<arith::MaxNumFOp, arith::MaximumFOp, arith::SelectOp>(op)) &&
+         llvm::any_of(op->getOperands(), [&](Value x) { return boundsRowsOf(x, tile, depth + 1); });
+}
+
+static void flush(math::ExpOp power) {
+  auto difference = power.getOperand().getDefiningOp<arith::SubFOp>();
+  if (!difference || !getElementTypeOrSelf(power).isF32() ||
+      !llvm::all_of(power->getUsers(), blurs) ||
+      !boundsRowsOf(difference.getRhs(), difference.getLhs()) || !isAmongProducts(power))
+    return;
+  ImplicitLocOpBuilder b(power.getLoc(), power);
+  Value log2e = arith::ConstantOp::create(
+      b, DenseElementsAttr::get(cast<ShapedType>(power.getType()), llvm::numbers::log2ef));
+  power->replaceAllUsesWith(math::Exp2Op::create(b, arith::MulFOp::create(b, difference, log2e)));
+  power.erase();
+}
+
 namespace despina {
 
 LogicalResult runFuseExponents(ModuleOp module) {
   if (KernelOptions::of(module).fuseMultiplyAdd)
     module.walk(fuse);
+  module.walk(flush);
   return success();
 }
 

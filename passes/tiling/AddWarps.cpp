@@ -1,6 +1,7 @@
 // The add-warps pass: a kernel whose tiles overflow its warps' registers gets a full block.
 
-#include "ir/Options.h"
+#include "analysis/Products.h"
+#include "analysis/Resources.h"
 #include "ir/Remarks.h"
 #include "passes/tiling/Capacity.h"
 
@@ -18,15 +19,13 @@ LogicalResult runAddWarps(ModuleOp module) {
   KernelOptions options = KernelOptions::of(module);
   tiling::Capacity capacity(kernel);
   Operation *large = nullptr;
-  // Tensor-core kernels are tuned with their warps, and assembly may count on them.
-  WalkResult search = kernel.walk([&](Operation *op) {
+  kernel.walk([&](Operation *op) {
     if (!large &&
         llvm::any_of(op->getResults(), [&](Value tile) { return capacity.isLarge(tile); }))
       large = op;
-    bool needsItsWarps = isa<DotOp>(op) || (isa<InlineAsmOp>(op) && !isMemoryEffectFree(op));
-    return needsItsWarps ? WalkResult::interrupt() : WalkResult::advance();
   });
-  if (!large || search.wasInterrupted() || options.maxRegisters || options.numWarps == kMostWarps)
+  // A full block leaves products too few registers, so `fit` chooses their warps.
+  if (!large || multiplies(kernel) || mustKeepItsWarps(module) || options.numWarps == kMostWarps)
     return success();
   remark(large) << "runs on " << kMostWarps << " warps, as this tile is too large for "
                 << options.numWarps;

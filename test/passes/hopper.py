@@ -9,7 +9,7 @@
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products | FileCheck %s --check-prefix ROTATED
 # RUN: %{run} --num-warps 8 --emit scheduled --kernel two_products --disable rotate-dots | FileCheck %s --check-prefix IN-ORDER
 # DEFINE: %{without} = %{run} --num-warps 8 --emit scheduled --kernel product --disable
-# RUN: %{without} warpgroups | FileCheck %s --check-prefix THREADS --implicit-check-not warpgroup_dot
+# RUN: %{without} warpgroups | FileCheck %s --check-prefix WARPS --implicit-check-not warpgroup_dot
 # RUN: %{without} copy-engine | FileCheck %s --check-prefix THREADS
 # RUN: %{without} persist | FileCheck %s --check-prefix ONCE
 # RUN: %{without} multicast | FileCheck %s --check-prefix SINGLY --implicit-check-not '{multicast}' --implicit-check-not cluster_size
@@ -50,6 +50,8 @@ import despina.language as tl
 # ALL: !tile.ring<6,
 # ONCE-NOT: persistent
 # ONCE: tile.copy_view
+# WARPS: tile.copy_view
+# WARPS: tile.dot
 # THREADS-NOT: tile.view
 # THREADS: tile.copy_async
 # WRITTEN: not a TMA copy: the kernel may write its array

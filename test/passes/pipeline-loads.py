@@ -100,7 +100,7 @@ def held_back(links, out, steps):
         here = out + step * 128 + tl.arange(0, 128)
         tl.store(here, tl.load(here) + at)
         if step % 3 == 0:
-            at += tl.load(links + step * 128 + tl.arange(0, 128))
+            tl.store(here, tl.load(links + step * 128 + tl.arange(0, 128)))
 
 
 # Eight trips of 2 KB are in flight, but a short run of the loop takes a plain copy of it.

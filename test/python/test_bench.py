@@ -20,6 +20,7 @@ def test_every_family_is_right_at_a_small_size(python):
         "looping",
         "matmul",
         "reducing",
+        "serving",
         "streaming",
     }
     assert all(

@@ -3,6 +3,9 @@
 Whole numbers keep sums exact in any order.
 """
 
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -25,7 +28,8 @@ def integers(*shape, low=-3, high=3, dtype=np.float32):
 def run(device, kernel, *arguments, grid=1, warps=1):
     """Launches a kernel that must be tiled, and returns its arrays."""
     placed = [device.put(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    compiled = kernel[(grid,)](*placed, num_warps=warps)
+    with mock.patch.dict(os.environ, DESPINA_DISABLE=os.environ.get("DESPINA_DISABLE", "") + ",choose-warps"):
+        compiled = kernel[(grid,)](*placed, num_warps=warps)
     assert "scf.for" in compiled.asm["scheduled"]
     return [device.get(p) for p, a in zip(placed, arguments) if isinstance(a, np.ndarray)]
 

@@ -1,8 +1,6 @@
-#include "passes/hopper/Views.h"
+#include "passes/producer/BoundedView.h"
 
-#include "analysis/Aliasing.h"
 #include "analysis/HostExprs.h"
-#include "passes/hopper/Unobserved.h"
 
 using namespace mlir;
 using namespace despina;
@@ -15,85 +13,36 @@ constexpr int64_t kMaxExtent = INT32_MAX - (1 << 16);
 
 static bool isFixed(const Polynomial &value) { return value.allSymbols(isLaunchInvariant); }
 
-llvm::Expected<std::unique_ptr<RecoveredView>> RecoveredView::of(Operation *op, unsigned axis,
-                                                                 AffineAnalysis &affine) {
-  Access access = *Access::of(op);
-  ArrayRef<int64_t> shape = shapeOf(access.pointers);
-  std::optional<AffineForm> form = affine.formOf(access.pointers);
-  if (!form || !isLaunchInvariant(form->pointer))
-    return because("its addresses are not evenly spaced within one argument");
-  if (form->strides[axis] != 1 || !isFixed(form->strides[1 - axis]))
-    return because("its rows are not contiguous and a fixed distance apart");
-
-  auto view = std::make_unique<RecoveredView>(op->getParentOfType<func::FuncOp>(), affine);
-  view->pointer = form->pointer;
-  bool isLarge =
-      isLargeArray(op, Aliasing(op->getParentOfType<func::FuncOp>()).originsOf(form->pointer));
-  for (unsigned along : {axis, 1 - axis})
-    view->axes.push_back({form->strides[along], shape[along]});
-  // A remainder that wraps only where nobody looks is one more bound. Any other must never wrap.
+Error BoundedView::recover() {
+  for (unsigned along : {contiguous, 1 - contiguous})
+    axes.push_back({form.strides[along], shape[along]});
   AffineMask mask = affine.maskOf(access.mask);
-  for (const auto &[dividend, modulus] : form->remainders) {
-    std::optional<unsigned> along = dividend.onlyAxis();
-    std::optional<LaunchBounds::Bounds> first = view->boundsOf(dividend.base);
-    if (!along || dividend.strides[*along] != 1 || !first || !isFixed(modulus))
-      return because("a remainder in its offsets may wrap around");
-    view->demand(view->bounds.constant(0), first->lowest);
-    if (!isLarge)
-      view->demand(first->highest, view->bounds.constant(INT32_MAX - shape[*along]));
-    AffineIndex bound = dividend;
-    bound.base = bound.base - modulus;
-    if (llvm::is_contained(mask.bounds, bound))
-      continue;
-    bool isMasked = llvm::any_of(mask.bounds,
-                                 [&](const AffineIndex &each) { return each.onlyAxis() == along; });
-    if (!isMasked && isa<LoadOp>(op) &&
-        isUnobservedBeyond(op->getResult(0), bound, affine, mask.narrow))
-      mask.bounds.push_back(bound);
-    else
-      view->demand(first->highest, view->bounds.valueOf(modulus - shape[*along]));
-  }
-  if (Error error = view->readMask(mask, axis))
+  if (Error error = readRemainders(mask))
+    return error;
+  if (Error error = readMask(mask))
     return error;
 
-  Polynomial rest = form->base;
-  for (const Axis &each : view->axes)
+  Polynomial rest = form.base;
+  for (const Axis &each : axes)
     rest = rest - each.origin * each.stride;
-  if (Error error = view->distribute(rest))
+  if (Error error = distribute(rest))
     return error;
   // Coordinates may count from a place that no window comes near, which must be in the array too.
-  view->demand(view->bounds.constant(0), view->bounds.valueOf(view->offset));
-  for (Axis &each : view->axes)
-    if (Error error = view->bound(each, access.writes, isLarge))
+  demand(bounds.constant(0), bounds.valueOf(offset));
+  for (Axis &each : axes)
+    if (Error error = bound(each))
       return error;
 
   // The addresses are right modulo 2^32, and so wholly if they are as near as the array's own.
-  mask.narrow.append(form->narrow);
-  std::optional<LaunchBounds::Conditions> exact = view->bounds.fit(mask.narrow, affine);
-  if (!exact)
-    return because("the host cannot tell that its mask and offsets do not overflow");
-  view->conditions.insert_range(*exact);
   if (!isLarge)
-    view->demandNearby();
-  if (!view->bounds.canRequire(view->conditions.getArrayRef()))
-    return because("its offsets may leave the array's bounds");
-  return view;
-}
-
-std::optional<LaunchBounds::Bounds> RecoveredView::boundsOf(const Polynomial &value) {
-  std::optional<LaunchBounds::Bounds> range = bounds.of(value, affine);
-  if (range)
-    conditions.insert_range(range->conditions);
-  return range;
-}
-
-void RecoveredView::demand(Value small, Value large) {
-  conditions.insert(bounds.apply<arith::SubIOp>(large, small));
+    demandNearby();
+  mask.narrow.append(form.narrow);
+  return demandExact(mask.narrow);
 }
 
 /// A loop of unknown length counts with its first trip. Its windows are all in the array, and each
 /// is too near the one before to have wrapped.
-void RecoveredView::demandNearby() {
+void BoundedView::demandNearby() {
   Value first = bounds.valueOf(offset), last = first;
   for (const Axis &axis : axes) {
     Value reach =
@@ -108,7 +57,7 @@ void RecoveredView::demandNearby() {
   demand(last, bounds.constant(INT32_MAX));
 }
 
-Error RecoveredView::readMask(const AffineMask &mask, unsigned contiguous) {
+Error BoundedView::readMask(const AffineMask &mask) {
   auto unusable = [] { return because("its mask is not a bound on rows and one on columns"); };
   if (!mask.isExact || !mask.conditions.empty())
     return unusable();
@@ -139,7 +88,7 @@ Error RecoveredView::readMask(const AffineMask &mask, unsigned contiguous) {
   return Error::success();
 }
 
-Error RecoveredView::distribute(Polynomial rest) {
+Error BoundedView::distribute(Polynomial rest) {
   std::tie(offset, rest) = rest.split(isLaunchInvariant);
   auto isFree = [](const Axis &axis) { return !axis.limit && !axis.masksNegatives; };
   if (isFree(axes[1]) && !axes[1].stride.isZero())
@@ -165,7 +114,7 @@ Error RecoveredView::distribute(Polynomial rest) {
   if (axes.size() > kMaxAxes)
     return because("its offset has more than three batch terms");
 
-  int64_t perChunk = 16 / elementBytes(pointeeTypeOf(pointer.getType()));
+  int64_t perChunk = 16 / elementBytes(pointeeTypeOf(form.pointer.getType()));
   for (const Axis &axis : llvm::drop_begin(axes))
     if (std::optional<int64_t> stride = axis.stride.asConstant();
         stride && (*stride <= 0 || *stride % perChunk))
@@ -173,7 +122,8 @@ Error RecoveredView::distribute(Polynomial rest) {
   return Error::success();
 }
 
-Error RecoveredView::bound(Axis &axis, bool isStore, bool isLarge) {
+Error BoundedView::bound(Axis &axis) {
+  bool isStore = access.writes;
   // The copy engine reads zeros before the array's start, and refuses to store there.
   std::optional<LaunchBounds::Bounds> range;
   if (!axis.limit || !axis.masksNegatives || isStore) {
@@ -194,7 +144,7 @@ Error RecoveredView::bound(Axis &axis, bool isStore, bool isLarge) {
   return Error::success();
 }
 
-SmallVector<Value> RecoveredView::inputs() const {
+SmallVector<Value> BoundedView::inputs() const {
   SmallVector<Value> symbols;
   for (const Axis &axis : axes)
     for (const Polynomial::Term &term : axis.origin.terms())
@@ -202,10 +152,10 @@ SmallVector<Value> RecoveredView::inputs() const {
   return symbols;
 }
 
-Value RecoveredView::createView(BufferType window) {
+Value BoundedView::createView(BufferType window) {
   bounds.require(conditions.getArrayRef());
   ImplicitLocOpBuilder &b = bounds.top();
-  Value base = b.createOrFold<AddPtrOp>(bounds.copyInvariant(pointer), bounds.valueOf(offset));
+  Value base = b.createOrFold<AddPtrOp>(bounds.copyInvariant(form.pointer), bounds.valueOf(offset));
   SmallVector<Value> extents, strides;
   for (const Axis &axis : axes)
     extents.push_back(axis.extent);
@@ -214,7 +164,7 @@ Value RecoveredView::createView(BufferType window) {
   return ViewOp::create(b, ViewType::get(b.getContext(), window), base, extents, strides);
 }
 
-SmallVector<Value> RecoveredView::createOrigin(ImplicitLocOpBuilder &b) const {
+SmallVector<Value> BoundedView::createOrigin(ImplicitLocOpBuilder &b) const {
   return llvm::map_to_vector(axes, [&](const Axis &axis) -> Value {
     // Only the mask bounds such an origin, and far outside the array is as good as just outside.
     bool isWide =

@@ -1,8 +1,8 @@
-#include "passes/hopper/BulkStore.h"
+#include "passes/producer/BulkStore.h"
 
 #include "ir/Remarks.h"
 #include "ir/SharedLayout.h"
-#include "passes/hopper/Producer.h"
+#include "passes/producer/Producer.h"
 
 using namespace mlir;
 using namespace despina;
@@ -18,7 +18,7 @@ static Value unconverted(StoreOp store) {
   return convert ? convert.getSource() : store.getValue();
 }
 
-Expected<BulkStore> BulkStore::of(StoreOp store, Aliasing &aliasing, AffineAnalysis &affine) {
+Expected<BulkStore> BulkStore::of(StoreOp store, Addresses &addresses) {
   Value value = unconverted(store);
   unsigned bytes = elementBytes(value.getType());
   if (store.getAxis() != 1 ||
@@ -46,16 +46,16 @@ Expected<BulkStore> BulkStore::of(StoreOp store, Aliasing &aliasing, AffineAnaly
     std::optional<Access> access = Access::of(op);
     bool meets = access && op != store &&
                  (isa<AtomicOp, CompareExchangeOp>(op) ||
-                  aliasing.mayAlias(access->pointers, store.getPtr()));
+                  addresses.aliasing.mayAlias(access->pointers, store.getPtr()));
     return meets ? WalkResult::interrupt() : WalkResult::advance();
   });
   if (alone.wasInterrupted())
     return because("the kernel has atomics, or other accesses to its array");
   bool overwrites = false;
   for (Operation *loop = store; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
-    overwrites |= aliasing.mayOverlap(store, store, loop);
+    overwrites |= addresses.aliasing.mayOverlap(store, store, loop);
 
-  Expected<std::unique_ptr<RecoveredView>> view = RecoveredView::of(store, 1, affine);
+  Expected<std::unique_ptr<View>> view = View::of(store, 1, addresses);
   if (!view)
     return view.takeError();
   SharedLayout window =

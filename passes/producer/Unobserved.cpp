@@ -1,4 +1,4 @@
-#include "passes/hopper/Unobserved.h"
+#include "passes/producer/Unobserved.h"
 
 #include "ir/Dialect.h"
 

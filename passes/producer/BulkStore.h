@@ -3,14 +3,13 @@
 #pragma once
 
 #include "analysis/Aliasing.h"
-#include "passes/hopper/Views.h"
+#include "passes/producer/View.h"
 
 namespace despina {
 
 struct BulkStore {
   /// For a two-dimensional store, or why it cannot be one.
-  static llvm::Expected<BulkStore> of(tile::StoreOp store, Aliasing &aliasing,
-                                      AffineAnalysis &affine);
+  static llvm::Expected<BulkStore> of(tile::StoreOp store, Addresses &addresses);
 
   /// A window for every warp.
   tile::BufferType staging(unsigned numWarps) const;
@@ -19,7 +18,7 @@ struct BulkStore {
 
   tile::StoreOp store;
   tile::BufferType window; ///< What one warp stores with one copy.
-  std::unique_ptr<RecoveredView> view;
+  std::unique_ptr<View> view;
   bool overwrites;
   unsigned ring = 0; ///< Its number among the kernel's.
 };

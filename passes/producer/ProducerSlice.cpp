@@ -1,4 +1,4 @@
-#include "passes/hopper/ProducerSlice.h"
+#include "passes/producer/ProducerSlice.h"
 
 using namespace mlir;
 using namespace despina;
@@ -37,7 +37,7 @@ LogicalResult ProducerSlice::include(Operation *op) {
 }
 
 LogicalResult ProducerSlice::visit(Value value) {
-  if (isTile(value))
+  if (isTile(value) && !hasTiles)
     return failure();
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     Operation *owner = argument.getOwner()->getParentOp();

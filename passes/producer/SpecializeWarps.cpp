@@ -1,8 +1,8 @@
 // The specialize-warps pass. See Passes.td.
 
 #include "ir/Remarks.h"
-#include "passes/hopper/Producer.h"
-#include "passes/hopper/ProducerSlice.h"
+#include "passes/producer/Producer.h"
+#include "passes/producer/ProducerSlice.h"
 
 using namespace mlir;
 using namespace despina;
@@ -33,15 +33,16 @@ LogicalResult runSpecializeWarps(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
   SmallVector<Operation *> steps;
   kernel.walk([&](Operation *op) {
-    if (isa<CopyViewOp>(op) || (isa<AcquireOp, CommitOp>(op) && isBulkRing(op->getOperand(0))))
+    if (isa<CopyViewOp, CopyAsyncOp>(op) ||
+        (isa<AcquireOp, CommitOp>(op) && isBulkRing(op->getOperand(0))))
       steps.push_back(op);
   });
   if (steps.empty())
     return success();
-  ProducerSlice slice;
+  ProducerSlice slice(/*hasTiles=*/true);
   for (Operation *step : steps)
     if (failed(slice.addOp(step)))
-      return step->emitError("one thread cannot start this copy by itself");
+      return step->emitError("the producer cannot start this copy by itself");
   // Both sides say which program they are on.
   kernel.walk([&](BeginProgramOp begin) { (void)slice.addOp(begin); });
 
@@ -60,7 +61,8 @@ LogicalResult runSpecializeWarps(ModuleOp module) {
   YieldOp::create(builder, kernel.getLoc());
   for (Operation *step : llvm::reverse(steps))
     step->erase();
-  remark(kernel) << "a producer warp starts the TMA copies";
+  remark(kernel) << (holds<CopyAsyncOp>(kernel) ? "a producer warpgroup starts the copies"
+                                                : "a producer warp starts the TMA copies");
   return success();
 }
 

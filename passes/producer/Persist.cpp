@@ -6,21 +6,13 @@
 #include "analysis/ProgramIds.h"
 #include "ir/Options.h"
 #include "ir/Remarks.h"
-#include "passes/hopper/Producer.h"
+#include "passes/producer/Producer.h"
 
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
 
 namespace {
-
-/// Whether no program can be waiting for another, or asking where it runs.
-bool programsAreIndependent(func::FuncOp kernel) {
-  return !anyOp(kernel, [](Operation *op) {
-    return isa<scf::WhileOp, CompareExchangeOp, BlockIdOp, ScratchOp, PrintOp, AssertOp>(op) ||
-           (isa<InlineAsmOp>(op) && (!isMemoryEffectFree(op) || !isTile(op->getResult(0))));
-  });
-}
 
 /// The ops that a value is computed from, in order, back to launch invariants, loop variables and
 /// program ids. Fails if that takes anything but scalar arithmetic.
@@ -86,7 +78,7 @@ bool mayOverwrite(func::FuncOp kernel, Aliasing &aliasing) {
 /// origins. The last program may then run twice, which must do no harm.
 bool suitsClusters(func::FuncOp kernel) {
   Aliasing aliasing(kernel);
-  if (mayOverwrite(kernel, aliasing))
+  if (!holds<CopyViewOp>(kernel) || !holds<scf::ForOp>(kernel) || mayOverwrite(kernel, aliasing))
     return false;
   return !anyOp(kernel, [&](Operation *op) {
     if (std::optional<Access> access = Access::of(op);
@@ -96,15 +88,15 @@ bool suitsClusters(func::FuncOp kernel) {
     if (auto dot = dyn_cast<WarpgroupDotOp>(op))
       return isTile(dot.getLhs());
     auto copy = dyn_cast<CopyViewOp>(op);
-    if (!copy)
+    if (!copy && !isa<AcquireOp>(op))
       return false;
     for (Operation *around = op->getParentOp(); around != kernel; around = around->getParentOp())
       if (!isa<scf::ForOp>(around) ||
           !llvm::all_of(around->getOperands().take_front(3), isLaunchInvariant))
         return true;
     SetVector<Operation *> ops;
-    return llvm::any_of(copy.getOrigin(),
-                        [&](Value value) { return failed(collectArithmetic(value, ops)); });
+    return copy && llvm::any_of(copy.getOrigin(),
+                                [&](Value value) { return failed(collectArithmetic(value, ops)); });
   });
 }
 
@@ -137,9 +129,17 @@ void shareIfSame(CopyViewOp copy, ArrayRef<Value> partnerIds) {
 
 namespace despina {
 
+bool programsAreIndependent(func::FuncOp kernel) {
+  return !anyOp(kernel, [](Operation *op) {
+    return isa<scf::WhileOp, CompareExchangeOp, AwaitEarlierOp, BlockIdOp, ScratchOp, PrintOp,
+               AssertOp>(op) ||
+           (isa<InlineAsmOp>(op) && (!isMemoryEffectFree(op) || !isTile(op->getResult(0))));
+  });
+}
+
 LogicalResult runPersist(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
-  if (!holds<CopyViewOp>(kernel) || !programsAreIndependent(kernel) ||
+  if (!holds<AcquireOp>(kernel) || !programsAreIndependent(kernel) ||
       isAtMost(Crowding::Alone, module))
     return success();
   KernelOptions options = KernelOptions::of(module);

@@ -11,6 +11,9 @@ namespace despina {
 
 class ProducerSlice {
 public:
+  /// Tiles must have been laid out for the producer.
+  explicit ProducerSlice(bool hasTiles = false) : hasTiles(hasTiles) {}
+
   /// These fail when one thread could not compute the value, or tell when the op runs, by itself:
   /// when that takes a tile, or memory that the kernel writes. The slice is then of no use.
   mlir::LogicalResult addValue(mlir::Value value);
@@ -28,6 +31,7 @@ private:
   mlir::LogicalResult visit(mlir::Value value);
   mlir::LogicalResult include(mlir::Operation *op);
 
+  bool hasTiles;
   llvm::DenseSet<mlir::Operation *> ops;
   llvm::DenseSet<mlir::Value> values;
   llvm::SmallVector<mlir::Value> pending;

@@ -1,4 +1,4 @@
-#include "passes/hopper/RingSizes.h"
+#include "passes/producer/RingSizes.h"
 
 #include "ir/SharedLayout.h"
 

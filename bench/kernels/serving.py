@@ -1,0 +1,40 @@
+"""Kernels of the kinds that models are served and trained with: their addresses come from memory."""
+
+import despina
+import despina.language as tl
+
+
+@despina.jit
+def experts(x, weights, order, owners, out, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Each BM rows, in the given order, meet their own expert's weights."""
+    rows = tl.load(order + tl.program_id(1) * BM + tl.arange(0, BM))[:, None]
+    n = tl.program_id(0) * BN + tl.arange(0, BN)[None, :]
+    weights += tl.load(owners + tl.program_id(1)) * N * K
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, BK):
+        k = start + tl.arange(0, BK)
+        left = tl.load(x + rows * K + k[None, :], k[None, :] < K, 0.0)
+        total += tl.dot(left, tl.load(weights + n * K + k[:, None], (k[:, None] < K) & (n < N), 0.0))
+    tl.store(out + rows * N + n, total, n < N)
+
+
+@despina.jit
+def chunks(q, k, v, out, D: tl.constexpr):
+    """Causal linear attention within each chunk of 64 steps."""
+    i = tl.arange(0, 64)[:, None]
+    at = (tl.program_id(0) * 64 + i) * D + tl.arange(0, D)[None, :]
+    scores = tl.where(i >= i.T, tl.dot(tl.load(q + at), tl.load(k + at).T), 0)
+    tl.store(out + at, tl.dot(scores.to(v.dtype.element_ty), tl.load(v + at)))
+
+
+@despina.jit
+def decay_backward(x, out, length, width, BLOCK: tl.constexpr):
+    """A decaying sum from the last step to the first, times the step before."""
+    column = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    first = tl.program_id(1) * length * width + column
+    total = tl.zeros((BLOCK,), tl.float32)
+    for step in range(length - 1, -1, -1):
+        at = first + step * width
+        total = 0.5 * total + tl.load(x + at, column < width)
+        before = tl.load(x + at - width, column < width).to(tl.float32) if step > 0 else tl.zeros_like(total)
+        tl.store(out + at, total * before, column < width)
