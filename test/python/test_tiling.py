@@ -4,6 +4,7 @@ Whole numbers keep sums exact in any order.
 """
 
 import os
+import subprocess
 from unittest import mock
 
 import numpy as np
@@ -339,3 +340,9 @@ def test_histogram_of_more_bins_than_registers_hold(device, bins):
     count[(1,)](device.put(x), out, bins)
     counted = x[(x >= 0) & (x < bins) & (x != 5)]
     np.testing.assert_array_equal(device.get(out), np.bincount(counted, minlength=bins))
+
+
+def test_the_tool_fits_a_kernel_as_the_jit_does(arch, build_folder):
+    compiled = two_layers.warmup(*(integers(128, 128) for _ in range(4)), 2, 128, num_warps=8)
+    command = [build_folder / "bin/despina-opt", "-", "--emit", "ptx"]
+    assert subprocess.check_output(command, input=compiled.asm["tile"], text=True) == compiled.asm["ptx"]
