@@ -58,7 +58,7 @@ TRIALS = [
     Trial("overlap-dots rotate-dots take-turns", "attention", (32, 4096, 128), HEADS),
     Trial("scale-maxima fuse-exponents", "attention", (32, 4096, 128), HEADS),
     Trial(
-        "choose-warps hold-operands feed-tiles skip-masks",
+        "choose-warps feed-tiles skip-masks",
         "attention_backward",
         (32, 2048, 128),
         {"BM": 128, "BN": 32},

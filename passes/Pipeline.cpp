@@ -22,7 +22,6 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "fuse",
       "fuse-exponents",
       "hoist",
-      "hold-operands",
       "keep-rows",
       "merge-reductions",
       "multicast",

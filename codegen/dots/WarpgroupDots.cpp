@@ -89,6 +89,37 @@ Elements tie(Emitter &e, const llvm::Twine &text, ArrayRef<llvm::Value *> regist
   return e.ptx(text, types, {}, Effects::Ordered, registers);
 }
 
+/// Whether a product is in a loop whose trips may all give it the same lhs.
+bool repeatsItsLhs(WarpgroupDotOp dot) {
+  auto loop = dot->getParentOfType<LoopLikeOpInterface>();
+  if (!loop)
+    return false;
+  // Each source, and whether it only says where a tile is loaded from.
+  SetVector<std::pair<Value, unsigned>> sources;
+  sources.insert({dot.getLhs(), false});
+  for (unsigned next = 0; next < sources.size(); ++next) {
+    auto [source, locates] = sources[next];
+    if (loop.isDefinedOutsideOfLoop(source))
+      continue;
+    // A scalar that changes may still leave most of the tile as it was.
+    Operation *op = source.getDefiningOp();
+    if (op ? isa<FetchOp, DotWaitOp>(op) : isTile(source) || locates)
+      return false;
+    if (!op)
+      continue;
+    if (auto load = dyn_cast<LoadOp>(op); load && isTile(load))
+      sources.insert({load.getPtr(), true});
+    else if (isa<scf::IfOp, scf::ForOp>(op))
+      sources.insert({op->getRegion(0).front().getTerminator()->getOperand(
+                          cast<OpResult>(source).getResultNumber()),
+                      locates});
+    else
+      for (Value operand : op->getOperands())
+        sources.insert({operand, locates});
+  }
+  return true;
+}
+
 void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
   const Layout &layout = e.layout(dot);
   const IndexSpace &space = layout.space();
@@ -134,6 +165,12 @@ void emitWarpgroupDot(Emitter &e, WarpgroupDotOp dot) {
       for (uint32_t block : blocks)
         for (unsigned word = 0; word < 4; ++word)
           lhsWords.push_back(heldLhs->word(toLhs(block | rowRegisters(word & 1)), step, word / 2));
+    // ptxas (as of CUDA 13.0) takes the registers of an lhs for free once its product is over, even
+    // if the next trip needs them. So each trip gets copies, which it cannot see to be copies.
+    if (repeatsItsLhs(dot))
+      for (llvm::Value *&word : lhsWords)
+        word = e.ptx("shfl.sync.idx.b32 $0, $1, $2, 31, -1;", word->getType(), {word, e.laneId()},
+                     Effects::Ordered)[0];
     lhsWords = tie(e, "", lhsWords);
     e.heldOperands[dot] = lhsWords;
   }

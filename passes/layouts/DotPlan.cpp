@@ -1,7 +1,6 @@
 #include "passes/layouts/DotPlan.h"
 
 #include "analysis/LayoutCost.h"
-#include "analysis/Resources.h"
 #include "ir/Remarks.h"
 #include "ir/SharedLayout.h"
 
@@ -50,33 +49,6 @@ bool followsDot(Value tile) {
   return false;
 }
 
-/// Whether a loop had better keep an lhs that never changes in registers. A narrow product spends
-/// longer reading it from shared memory than multiplying.
-bool holdsLhs(DotOp dot, const KernelOptions &options) {
-  constexpr int64_t kWideColumns = 64;
-  auto gains = [](DotOp each) {
-    return isInvariantIn(each, each.getLhs()) && shapeOf(each).back() < kWideColumns;
-  };
-  if (!gains(dot) || !options.isEnabled("hold-operands"))
-    return false;
-  auto registersFor = [&](Value tile) {
-    return llvm::product_of(shapeOf(tile)) * elementBytes(tile.getType()) /
-           (4 * kWarpSize * options.numWarps);
-  };
-  // The loop's sums come first, and then such operands in their order.
-  int64_t needed = kOtherRegisters;
-  dot->getParentOfType<LoopLikeOpInterface>()->walk([&](Operation *op) {
-    if (isa<DotOp, WarpgroupDotOp>(op))
-      needed += registersFor(op->getResult(0));
-    if (auto other = dyn_cast<DotOp>(op); other && gains(other) &&
-                                          other->getBlock() == dot->getBlock() &&
-                                          !dot->isBeforeInBlock(other))
-      needed += registersFor(other.getLhs());
-  });
-  return needed <=
-         Budget(options, options.numWarps == kGroupWarps ? 2 : 1, kOtherRegisters).registers;
-}
-
 /// The buffer of this type that holds a value, made where the value is.
 Value stage(Value value, BufferType type) {
   for (Operation *user : value.getUsers())
@@ -100,8 +72,7 @@ DotPlan::Route DotPlan::chooseRoute(unsigned operand) const {
   if (!usesTensorCores(dot))
     return Route::Shared;
   if (warpgroups)
-    return operand == 1 || ((loaded || invariant) && !holdsLhs(dot, options)) ? Route::Shared
-                                                                              : Route::Direct;
+    return operand == 1 || loaded || invariant ? Route::Shared : Route::Direct;
   if (invariant && options.isEnabled("park-operands")) {
     // Warps divide the rows first. Each then needs all of the rhs that the columns do not divide.
     unsigned alongM = std::clamp<int64_t>(shape.m / 16, 1, options.numWarps);

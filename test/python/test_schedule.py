@@ -203,3 +203,19 @@ def test_sums_that_need_nothing_of_each_other(device, count):
     x = x.astype(np.float32)
     second = sum((-1) ** (count - trip) * x[0] @ x[trip] for trip in range(1, count + 1))
     np.testing.assert_array_equal(device.get(out), 2 * np.clip(x[:count] @ x[0], -9, 9).sum(0) - second)
+
+
+@despina.jit
+def running_sums(x, out):
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 32)[None, :]
+    at = (tl.program_id(0) * 64 + i) * 32 + j
+    once = tl.dot((i >= i.T).to(tl.float16), tl.load(x + at))
+    tl.store(out + at, tl.dot(once.to(tl.float16), tl.load(x + j * 32 + j.T)))
+
+
+def test_an_lhs_that_every_program_shares_outlasts_its_product(device, monkeypatch):
+    monkeypatch.setenv("DESPINA_CROWDING", "crowded")
+    x, out = integers(600, 64, 32), device.put(np.zeros((600, 64, 32), np.float32))
+    kernel = running_sums[(600,)](device.put(x), out)
+    np.testing.assert_array_equal(device.get(out), x.astype(np.float32).cumsum(1) @ x[0, :32].T)
+    assert kernel.metadata.persistent and "shfl.sync.idx" in kernel.asm["ptx"]
