@@ -223,7 +223,8 @@ Plan::Step Planner::launch(ArrayRef<const Task *> parts) {
   bool multiplies = llvm::any_of(parts[0]->kernel.program->steps, [&](const Step &inner) {
     return parts[0]->kernel.tiling.asDot(*inner.node).has_value();
   });
-  step.startsEarly = graph.machine.target.has(Feature::DependentLaunch) && (parts[0]->isShort() || !multiplies);
+  step.startsEarly =
+      graph.machine.target.has(Feature::DependentLaunch) && (parts[0]->isShort() || !multiplies);
   std::string comment = describe(parts, step);
 
   // Layers that repeat are compiled once.
