@@ -231,6 +231,30 @@ static void cutDeadCycles(func::FuncOp kernel) {
   });
 }
 
+/// MLIR takes a signed loop whose length overflows for one that never runs. Counted from zero
+/// without a sign, the length fits.
+static LogicalResult countLongLoopFromZero(scf::ForOp loop, PatternRewriter &rewriter) {
+  APInt start, stop;
+  if (loop.getUnsignedCmp() || !matchPattern(loop.getLowerBound(), m_ConstantInt(&start)) ||
+      !matchPattern(loop.getUpperBound(), m_ConstantInt(&stop)) || stop.sle(start) ||
+      !(stop - start).isNegative())
+    return failure();
+  Value first = loop.getLowerBound(), variable = loop.getInductionVar();
+  auto constant = [&](const APInt &value) -> Value {
+    return arith::ConstantOp::create(rewriter, loop.getLoc(),
+                                     rewriter.getIntegerAttr(first.getType(), value));
+  };
+  rewriter.modifyOpInPlace(loop, [&] {
+    loop.setLowerBound(constant(APInt::getZero(start.getBitWidth())));
+    loop.setUpperBound(constant(stop - start));
+    loop.setUnsignedCmp(true);
+  });
+  rewriter.setInsertionPointToStart(loop.getBody());
+  auto shifted = arith::AddIOp::create(rewriter, loop.getLoc(), variable, first);
+  rewriter.replaceAllUsesExcept(variable, shifted, shifted);
+  return success();
+}
+
 namespace despina {
 
 LogicalResult runSimplify(ModuleOp module) {
@@ -246,6 +270,7 @@ LogicalResult runSimplify(ModuleOp module) {
   patterns.add(divideByPowerOfTwo).add(accumulateInDot<arith::AddIOp>);
   if (KernelOptions::of(module).fuseMultiplyAdd)
     patterns.add(accumulateInDot<arith::AddFOp>);
+  patterns.add(countLongLoopFromZero, /*benefit=*/100);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
 

@@ -176,3 +176,21 @@ def test_a_sum_with_a_term_that_is_known_to_be_zero_keeps_its_sign(device):
     out = device.put(np.zeros(512, np.int32))
     is_even[(1,)](out)
     np.testing.assert_array_equal(device.get(out), 1 - np.arange(512) % 2)
+
+
+@pytest.mark.parametrize("step", [2**28, 2**31 - 1])
+@pytest.mark.parametrize(("start", "stop"), [(-285335384, 2130583720), (-(2**31), 2**31 - 1)])
+def test_a_constant_range_that_is_longer_than_an_int32(device, start, stop, step):
+    @despina.jit
+    def kernel(out, step, START: tl.constexpr, STOP: tl.constexpr, STEP: tl.constexpr):
+        total = tl.full((), 0, tl.int64)
+        for i in range(START, STOP, step):
+            total = total * 3 + i
+        for i in range(START, STOP, STEP):
+            total += i
+        tl.store(out, total)
+
+    out = device.put(np.zeros(1, np.int64))
+    kernel[(1,)](out, step, start, stop, step)
+    trips = range(start, stop, step)
+    assert device.get(out)[0] == sum(i * (3**power + 1) for power, i in enumerate(reversed(trips)))
