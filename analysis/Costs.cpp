@@ -133,7 +133,6 @@ void Estimator::multiply(Operation *dot, double rate) {
   share(sums / kGroupRows * depth + (isTile(lhs) ? 0 : std::max(bytesOf(lhs), warps * 16 * depth)));
   issue(3 * steps + 2);
   cost.latency = latencies.groupProduct;
-  cost.isAsynchronous = true;
 }
 
 void Estimator::combine(Operation *op, double slots, unsigned axis) {
@@ -151,10 +150,7 @@ void Estimator::combine(Operation *op, double slots, unsigned axis) {
 
 Cost Estimator::run(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<LoadOp, CopyAsyncOp>([&](auto load) {
-        access(load, false);
-        cost.isAsynchronous = true;
-      })
+      .Case<LoadOp, CopyAsyncOp>([&](auto load) { access(load, false); })
       .Case([&](StoreOp store) { access(store, true); })
       .Case([&](AtomicOp atomic) {
         // L2 reads, adds and writes.

@@ -39,8 +39,6 @@ struct Cost {
   /// Clocks that no amount of the op's own work hides, such as a reduction's chain of shuffles.
   double latency = 0;
   double globalBytes = 0;
-  /// Whether it runs on beside the ops after it, until one waits for it.
-  bool isAsynchronous = false;
 };
 
 } // namespace despina

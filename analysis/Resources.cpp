@@ -1,6 +1,5 @@
 #include "analysis/Resources.h"
 
-#include "analysis/AccessWidth.h"
 #include "analysis/shared/Moves.h"
 #include "analysis/shared/SharedUses.h"
 

@@ -1,7 +1,6 @@
 #include "passes/producer/ShiftedView.h"
 
 #include "analysis/HostExprs.h"
-#include "analysis/Recompute.h"
 #include "ir/SharedLayout.h"
 
 #include "mlir/IR/Matchers.h"

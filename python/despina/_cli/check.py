@@ -32,14 +32,8 @@ def _assignment(argument: str) -> tuple[str, str]:
     return name, value
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("problem", help="defines Model, get_inputs and get_init_inputs")
-    add("solution", help="defines ModelNew")
-    add("--trials", type=int, default=5, metavar="N", help="how many random trials (default: 5)")
-    add("--seed", type=int, help="repeat an earlier run's trials (default: fresh ones)")
-    add("--no-jitter", action="store_true", help="make popcorn_pri.jitter_int(n) give n")
-    add(
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--set",
         type=_assignment,
         action="append",
@@ -47,6 +41,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="change a constant of the problem",
     )
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("problem", help="defines Model, get_inputs and get_init_inputs")
+    add("solution", help="defines ModelNew")
+    add("--trials", type=int, default=5, metavar="N", help="how many random trials (default: 5)")
+    add("--seed", type=int, help="repeat an earlier run's trials (default: fresh ones)")
+    add("--no-jitter", action="store_true", help="make popcorn_pri.jitter_int(n) give n")
+    add_set_option(parser)
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="cast the models and their inputs")
     add(
         "--atol",

@@ -12,21 +12,14 @@ import os
 import sys
 from pathlib import Path
 
-from .check import _assignment
+from .check import add_set_option
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("problem", help="defines Model, get_inputs and get_init_inputs")
     add("-o", "--output", metavar="FILE", help="where to write the solution (default: standard output)")
-    add(
-        "--set",
-        type=_assignment,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="change a constant of the problem",
-    )
+    add_set_option(parser)
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="cast the model and its inputs")
     add("--no-jitter", action="store_true", help="fix the sizes that popcorn_pri.jitter_int would vary")
 
