@@ -90,6 +90,8 @@ private:
   std::map<const Polynomial *, std::string> axisNames;
   std::map<int64_t, std::string> wholeNames;
   std::map<unsigned, Accumulator> accumulators;
+  /// What the block that is being printed has to assert.
+  SmallVector<std::string> checks;
 };
 
 Expression allOf(ArrayRef<std::string> tests) {
@@ -190,10 +192,7 @@ Expression Printer::access(const Step &step) {
   }
   if (!inRange.empty()) {
     std::string valid = writer.define("valid", allOf(inRange)).text;
-    writer.line("tl.device_assert(" +
-                (mask.empty() ? valid : valid + " | ~(" + allOf(mask).text + ")") +
-                ", \"an index is out of range\")");
-    writer.asserts = true;
+    checks.push_back(mask.empty() ? valid : valid + " | ~(" + allOf(mask).text + ")");
     mask.push_back(valid);
     llvm::append_range(mask, tests(indirect, {}, dimensions));
   }
@@ -477,6 +476,7 @@ void Printer::printTrips() {
 }
 
 void Printer::printSteps(int loop, unsigned first, unsigned end) {
+  SmallVector<std::string> outerChecks = std::exchange(checks, {});
   int64_t room = kEarlyRegisters * 4 * 32 * tiling.warps;
   for (unsigned i = first; i < end; ++i)
     if (const Step &step = program.steps[i];
@@ -495,6 +495,11 @@ void Printer::printSteps(int loop, unsigned first, unsigned end) {
       inner = program.loops[inner].parent;
     program.trip &&inner == 0 ? printTrips() : printLoop(inner);
     i = program.loops[inner].last;
+  }
+  // Masks keep the accesses safe. The assertions come last, since no load moves across one.
+  for (const std::string &check : std::exchange(checks, std::move(outerChecks))) {
+    writer.line("tl.device_assert(" + check + ", \"an index is out of range\")");
+    writer.asserts = true;
   }
 }
 
