@@ -1,6 +1,7 @@
 // Addresses, elements packed into words, and inline PTX.
 
 #include "codegen/Emitter.h"
+#include "ir/SharedLayout.h"
 
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
@@ -10,8 +11,6 @@
 using namespace mlir;
 using namespace despina;
 namespace pattern = llvm::PatternMatch;
-
-constexpr unsigned kSharedAlignment = 1024;
 
 //===-- Addresses -----------------------------------------------------------------------------===//
 

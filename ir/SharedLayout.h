@@ -16,6 +16,8 @@ namespace despina {
 /// Shared memory serves this many bytes at a time, from 32 banks.
 constexpr unsigned kBankLineBytes = 128;
 constexpr unsigned kBankBytes = 4;
+/// Of a block's shared memory.
+constexpr unsigned kSharedAlignment = 1024;
 
 /// A part of a tile: the elements whose flat index, within `bits`, equals `value`.
 struct Piece {

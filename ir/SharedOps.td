@@ -176,10 +176,11 @@ def Tile_DotWaitOp : Tile_Op<"dot_wait"> {
 }
 
 def Tile_SpecializeOp : Tile_Op<"specialize", [SingleBlockImplicitTerminator<"YieldOp">]> {
-  let summary = "Runs `producer` on added warps, and `consumer` on the others";
+  let summary = "Runs `producers` on an added warpgroup, and `consumer` on the other warps";
   let description = [{
-    The producer is one thread, or a warpgroup if it has tiles. The two meet only through rings.
-    Nothing follows this op.
+    Each producer has a warp, in order, and one thread of it runs. Only the first may have tiles:
+    all of its warp then runs it, or the whole warpgroup if its tiles span that. Producers meet the
+    consumer only through rings, and each fills its own buffers of a slot. Nothing follows this op.
 
     Every thread starts with `launch_registers`, and then trades for its side's share. Without
     them, none is traded.
@@ -187,6 +188,12 @@ def Tile_SpecializeOp : Tile_Op<"specialize", [SingleBlockImplicitTerminator<"Yi
   let arguments = (ins OptionalAttr<I32Attr>:$launch_registers,
                        OptionalAttr<I32Attr>:$producer_registers,
                        OptionalAttr<I32Attr>:$consumer_registers);
-  let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
-  let assemblyFormat = "attr-dict-with-keyword `producer` $producer `consumer` $consumer";
+  let regions = (region SizedRegion<1>:$consumer, VariadicRegion<SizedRegion<1>>:$producers);
+  let assemblyFormat = "attr-dict-with-keyword `producers` $producers `consumer` $consumer";
+  let extraClassDeclaration = [{
+    static constexpr unsigned kWarps = 4;
+    /// How many threads run a producer.
+    static unsigned threadsOf(mlir::Region &producer);
+  }];
+  let hasVerifier = 1;
 }

@@ -175,6 +175,28 @@ LogicalResult ScanOp::verifyRegions() {
   return verifyAlong(*this, getAxis(), getOperand(0), getResult(0));
 }
 
+unsigned SpecializeOp::threadsOf(Region &producer) {
+  unsigned threads = 1;
+  producer.walk([&](CopyAsyncOp copy) {
+    threads =
+        std::max(threads, kWarpSize * (layoutOf(copy.getPtr()).warps().support() ? kWarps : 1));
+  });
+  return threads;
+}
+
+LogicalResult SpecializeOp::verify() {
+  unsigned warps = 0;
+  for (Region &producer : getProducers()) {
+    unsigned threads = threadsOf(producer);
+    if (warps && threads > 1)
+      return emitOpError("has tiles in a producer that is not the first");
+    warps += llvm::divideCeil(threads, kWarpSize);
+  }
+  if (!warps || warps > kWarps)
+    return emitOpError("has producers for ") << warps << " warps, and not for 1 to " << kWarps;
+  return success();
+}
+
 LogicalResult RingOp::verify() {
   if (getBulk() && getPerThread())
     return emitOpError("cannot be both bulk and per thread");

@@ -67,8 +67,3 @@ bool despina::feedsWarpgroupDot(Value memory) {
 bool despina::synchronizesItself(tile::RingOp ring) {
   return ring.getBulk() || llvm::any_of(ring->getUsers(), llvm::IsaPred<tile::StoreViewOp>);
 }
-
-bool despina::producerHasTiles(tile::SpecializeOp op) {
-  return llvm::any_of(op.getProducer().front(),
-                      [](Operation &inner) { return tile::holds<tile::CopyAsyncOp>(&inner); });
-}

@@ -36,9 +36,6 @@ inline bool isPerThread(mlir::Operation *owner) {
   return ring && ring.getPerThread();
 }
 
-/// Whether all of the producer's warps run it, and not one thread.
-bool producerHasTiles(tile::SpecializeOp op);
-
 /// Whether the copy engine works on a ring. It then has mbarriers, and needs no other barrier.
 bool synchronizesItself(tile::RingOp ring);
 

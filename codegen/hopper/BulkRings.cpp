@@ -1,6 +1,5 @@
 #include "codegen/hopper/BulkRings.h"
 
-#include "analysis/Resources.h"
 #include "analysis/shared/SharedUses.h"
 #include "ir/SharedLayout.h"
 
@@ -65,22 +64,40 @@ private:
   llvm::Value *slotVariable, *lapVariable, *slot, *lap;
 };
 
-bool isCopiedByThreads(Value buffer) {
-  return llvm::any_of(buffer.getUsers(), llvm::IsaPred<CopyAsyncOp>);
+template <typename Copy>
+bool isFilledBy(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), llvm::IsaPred<Copy>);
 }
 
-/// Whether any slot of a ring gets `cp.async`. Every thread of the producer then arrives at each.
-bool isFilledByThreads(Value ring) {
-  return llvm::any_of(ring.getUsers(), [](Operation *user) {
-    return isa<AcquireOp>(user) && llvm::any_of(user->getResults(), isCopiedByThreads);
-  });
+/// The producers that copy into any slot of a ring in that way.
+template <typename Copy>
+SetVector<Region *> fillersOf(Value ring) {
+  SetVector<Region *> fillers;
+  for (Operation *user : ring.getUsers())
+    if (isa<AcquireOp>(user) && llvm::any_of(user->getResults(), isFilledBy<Copy>))
+      fillers.insert(&producerOf(user));
+  return fillers;
+}
+
+/// At each slot, every thread arrives of a producer that uses `cp.async` on the ring, and one more
+/// of each that uses the copy engine.
+unsigned arrivalsAt(Value ring) {
+  unsigned arrivals = fillersOf<CopyViewOp>(ring).size();
+  for (Region *filler : fillersOf<CopyAsyncOp>(ring))
+    arrivals += SpecializeOp::threadsOf(*filler);
+  return arrivals;
 }
 
 /// `tile.specialize` makes the barriers visible to the other threads.
 void initialize(Emitter &e, RingOp ring) {
-  e.define(ring, e.sharedAddress(ring));
+  // ptxas would read a special register for the base on every trip. Adding what the alignment takes
+  // away again makes it a value to keep.
+  llvm::Value *base =
+      e.CreateAdd(e.CreatePtrToInt(e.sharedBase(), e.getInt32Ty()), e.uniformWarpId());
+  base = e.CreateIntToPtr(e.CreateAnd(base, -kSharedAlignment), e.sharedBase()->getType());
+  e.define(ring, e.offset(base, *attr::kSharedOffset.of(ring)));
   Cursor cursor = Cursor::filling(e, ring);
-  unsigned arrivals = 1 + isFilledByThreads(ring) * kGroupWarps * kWarpSize;
+  unsigned arrivals = arrivalsAt(ring);
   unsigned consumers = e.options().numWarps * e.info().clusterSize;
   e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(0)), [&] {
     e.emitIf(electOne(e), [&] {
@@ -95,21 +112,23 @@ void initialize(Emitter &e, RingOp ring) {
 void acquire(Emitter &e, AcquireOp op) {
   Cursor cursor = Cursor::filling(e, op.getRing());
   // A thread that nothing waits for could fall a whole lap behind, and miss its phase.
-  if (isFilledByThreads(op.getRing()))
+  bool allWait = fillersOf<CopyAsyncOp>(op.getRing()).contains(&producerOf(op));
+  if (allWait)
     cursor.awaitEmpty();
   int64_t bytes = 0;
   for (Value buffer : op.getBuffers())
-    if (!isCopiedByThreads(buffer))
+    if (isFilledBy<CopyViewOp>(buffer))
       bytes += llvm::product_of(shapeOf(buffer)) * elementBytes(buffer.getType());
-  asOneProducer(e, op, [&] {
-    if (!isFilledByThreads(op.getRing()))
-      cursor.awaitEmpty();
-    e.ptxIf(nullptr,
-            bytes ? "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + std::to_string(bytes) +
-                        ";"
-                  : "mbarrier.arrive.shared::cta.b64 _, [$0];",
-            cursor.full());
-  });
+  if (fillersOf<CopyViewOp>(op.getRing()).contains(&producerOf(op)))
+    asOneThread(e, producerOf(op), [&] {
+      if (!allWait)
+        cursor.awaitEmpty();
+      e.ptxIf(nullptr,
+              bytes ? "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " +
+                          std::to_string(bytes) + ";"
+                    : "mbarrier.arrive.shared::cta.b64 _, [$0];",
+              cursor.full());
+    });
   cursor.defineBuffers(op.getBuffers());
 }
 
@@ -117,7 +136,8 @@ void acquire(Emitter &e, AcquireOp op) {
 void release(Emitter &e, ReleaseOp op) {
   Cursor cursor = Cursor::releasing(e, op.getRing());
   // Ordinary loads of the slot must be over for the copy engine too, which will refill it.
-  if (llvm::any_of(aliasesOf(op.getRing()), [](Value buffer) {
+  if (!fillersOf<CopyViewOp>(op.getRing()).empty() &&
+      llvm::any_of(aliasesOf(op.getRing()), [](Value buffer) {
         return llvm::any_of(buffer.getUsers(), llvm::IsaPred<FetchOp>);
       }))
     e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
@@ -141,7 +161,7 @@ void despina::emitBulkRingStep(Emitter &e, Operation *op) {
       .Case([&](AcquireOp step) { acquire(e, step); })
       .Case([&](CommitOp step) {
         Cursor cursor = Cursor::filling(e, step.getRing());
-        if (isFilledByThreads(step.getRing()))
+        if (fillersOf<CopyAsyncOp>(step.getRing()).contains(&producerOf(step)))
           e.ptxIf(nullptr, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", cursor.full());
         cursor.advance();
       })
@@ -149,7 +169,7 @@ void despina::emitBulkRingStep(Emitter &e, Operation *op) {
       .Case([&](AwaitOp step) {
         Cursor cursor = Cursor::reading(e, step.getRing());
         cursor.awaitFull();
-        if (isFilledByThreads(step.getRing()) && feedsWarpgroupDot(step.getRing()))
+        if (!fillersOf<CopyAsyncOp>(step.getRing()).empty() && feedsWarpgroupDot(step.getRing()))
           e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
         cursor.defineBuffers(step.getBuffers());
         cursor.advance();
@@ -172,11 +192,19 @@ llvm::Value *despina::electOne(Emitter &e) {
   return e.ptx("elect.sync _|$0, -1;", e.getInt1Ty(), {}, Effects::Ordered)[0];
 }
 
-void despina::asOneProducer(Emitter &e, Operation *op, function_ref<void()> emit) {
-  auto both = op->getParentOfType<SpecializeOp>();
-  if (!both || !producerHasTiles(both))
+Region &despina::producerOf(Operation *op) {
+  return isa<SpecializeOp>(op->getParentOp()) ? *op->getParentRegion()
+                                              : producerOf(op->getParentOp());
+}
+
+void despina::asOneThread(Emitter &e, Region &producer, function_ref<void()> emit) {
+  unsigned threads = SpecializeOp::threadsOf(producer);
+  if (threads == 1)
     return emit();
-  e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps)), [&] {
+  llvm::Value *leads = threads == kWarpSize
+                           ? e.getTrue()
+                           : e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps));
+  e.emitIf(leads, [&] {
     e.emitIf(electOne(e), emit);
     e.ptxIf(nullptr, "bar.warp.sync -1;");
   });

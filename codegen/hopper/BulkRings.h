@@ -1,7 +1,7 @@
 // Rings that the copy engine fills.
 //
-// Each slot has two mbarriers. `full` completes when the producer has announced the slot's bytes
-// and they have all landed. `empty` completes when every consuming warp of the cluster has arrived,
+// Each slot has two mbarriers. `full` completes when its producers have announced their bytes
+// and all have landed. `empty` completes when every consuming warp of the cluster has arrived,
 // since one block's multicast writes into the other's slot too.
 
 #pragma once
@@ -23,7 +23,10 @@ void drainRing(Emitter &emitter, mlir::Value ring);
 /// instructions on barriers and tensor maps need; under any other test it loops over the lanes.
 llvm::Value *electOne(Emitter &emitter);
 
-/// For a part of one of the producer's ops that a single thread does.
-void asOneProducer(Emitter &e, mlir::Operation *op, llvm::function_ref<void()> emit);
+/// The producer that an op is in.
+mlir::Region &producerOf(mlir::Operation *op);
+
+/// For a part of a producer's work that a single thread does.
+void asOneThread(Emitter &e, mlir::Region &producer, llvm::function_ref<void()> emit);
 
 } // namespace despina

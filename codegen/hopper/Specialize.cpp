@@ -1,4 +1,4 @@
-// `tile.specialize`: a warpgroup is added, which runs the producer and gives most of its registers
+// `tile.specialize`: a warpgroup is added, which runs the producers and gives most of its registers
 // to the consumers.
 
 #include "analysis/Resources.h"
@@ -10,6 +10,25 @@ using namespace despina;
 using namespace despina::tile;
 
 namespace {
+
+void emitProducer(Emitter &e, Region &producer, unsigned warp) {
+  unsigned threads = SpecializeOp::threadsOf(producer);
+  auto run = [&] {
+    e.emitBlock(producer.front());
+    // The other block of a cluster goes on arriving at this one's barriers.
+    SetVector<Value> rings;
+    if (e.info().clusterSize > 1)
+      producer.walk([&](AcquireOp step) { rings.insert(step.getRing()); });
+    for (Value ring : rings)
+      asOneThread(e, producer, [&] { drainRing(e, ring); });
+    if (threads > 1)
+      e.ptxIf(nullptr, "cp.async.wait_all;");
+  };
+  if (threads > kWarpSize)
+    return run();
+  e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps + warp)),
+           [&] { e.emitIf(threads == 1 ? electOne(e) : e.getTrue(), run); });
+}
 
 void emitSpecialize(Emitter &e, SpecializeOp op) {
   e.info().threads += kGroupWarps * kWarpSize;
@@ -29,20 +48,8 @@ void emitSpecialize(Emitter &e, SpecializeOp op) {
 
   auto produce = [&] {
     trade("dec", op.getProducerRegisters());
-    auto run = [&] {
-      e.emitBlock(op.getProducer().front());
-      // The other block of a cluster goes on arriving at this one's barriers.
-      for (RingOp ring : op->getBlock()->getOps<RingOp>())
-        if (clustered && ring.getBulk())
-          asOneProducer(e, op.getProducer().front().getTerminator(), [&] { drainRing(e, ring); });
-    };
-    if (producerHasTiles(op)) {
-      run();
-      e.ptxIf(nullptr, "cp.async.wait_all;");
-    } else {
-      e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(e.options().numWarps)),
-               [&] { e.emitIf(electOne(e), run); });
-    }
+    for (auto [warp, producer] : llvm::enumerate(op.getProducers()))
+      emitProducer(e, producer, warp);
     return Elements();
   };
   auto consume = [&] {

@@ -160,7 +160,8 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
 
 void despina::addViewRules(Rules &rules) {
   rules.add<ViewOp>(emitView);
-  rules.add<CopyViewOp>(
-      [](Emitter &e, CopyViewOp copy) { asOneProducer(e, copy, [&] { emitCopyView(e, copy); }); });
+  rules.add<CopyViewOp>([](Emitter &e, CopyViewOp copy) {
+    asOneThread(e, producerOf(copy), [&] { emitCopyView(e, copy); });
+  });
   rules.add<StoreViewOp>(emitStoreView);
 }

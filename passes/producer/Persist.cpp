@@ -57,6 +57,23 @@ bool workIsTriangular(func::FuncOp kernel) {
   });
 }
 
+/// Whether the length of a loop of products comes from memory. No fixed order shares such programs
+/// out as evenly as the GPU does, which starts a block wherever one has ended.
+bool workComesFromMemory(func::FuncOp kernel) {
+  AffineAnalysis affine;
+  return anyOp(kernel, [&](Operation *op) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!loop || !holds<AcquireOp>(loop))
+      return false;
+    Polynomial length =
+        affine.polynomialOf(loop.getUpperBound()) - affine.polynomialOf(loop.getLowerBound());
+    return !length.allSymbols([](Value symbol) {
+      SetVector<Operation *> ops;
+      return succeeded(collectArithmetic(symbol, ops));
+    });
+  });
+}
+
 /// Whether a program may store to one element twice. Two runs of it would then race.
 bool mayOverwrite(func::FuncOp kernel, Aliasing &aliasing) {
   SmallVector<StoreOp> earlier;
@@ -139,7 +156,7 @@ bool programsAreIndependent(func::FuncOp kernel) {
 
 LogicalResult runPersist(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
-  if (!holds<AcquireOp>(kernel) || !programsAreIndependent(kernel) ||
+  if (!holds<AcquireOp>(kernel) || !programsAreIndependent(kernel) || workComesFromMemory(kernel) ||
       isAtMost(Crowding::Alone, module))
     return success();
   KernelOptions options = KernelOptions::of(module);

@@ -1,5 +1,6 @@
 // The specialize-warps pass. See Passes.td.
 
+#include "ir/Layout.h"
 #include "ir/Remarks.h"
 #include "passes/producer/Producer.h"
 #include "passes/producer/ProducerSlice.h"
@@ -7,6 +8,31 @@
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
+
+namespace {
+
+using Copies = SmallVector<Operation *>;
+
+Value ringOf(Operation *copy) {
+  auto view = dyn_cast<CopyViewOp>(copy);
+  return view ? view.getRing()
+              : cast<CopyAsyncOp>(copy).getBuffer().getDefiningOp<AcquireOp>().getRing();
+}
+
+/// The copies of each producer. A warp that both gathers and drives the copy engine takes longer
+/// over it than many a trip, so the two get a warp each, unless the gathers need them all.
+SmallVector<Copies, 2> dealOut(const Copies &copies) {
+  auto isGather = llvm::IsaPred<CopyAsyncOp>;
+  Copies gathers = llvm::filter_to_vector(copies, isGather);
+  auto spansWarps = [](Operation *copy) {
+    return layoutOf(cast<CopyAsyncOp>(copy).getPtr()).warps().support() != 0;
+  };
+  if (gathers.empty() || gathers == copies || llvm::any_of(gathers, spansWarps))
+    return {copies};
+  return {gathers, llvm::filter_to_vector(copies, std::not_fn(isGather))};
+}
+
+} // namespace
 
 namespace despina {
 
@@ -32,34 +58,46 @@ Operation *gatherPreamble(func::FuncOp kernel) {
 LogicalResult runSpecializeWarps(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
   SmallVector<Operation *> steps;
+  Copies copies;
   kernel.walk([&](Operation *op) {
-    if (isa<CopyViewOp, CopyAsyncOp>(op) ||
-        (isa<AcquireOp, CommitOp>(op) && isBulkRing(op->getOperand(0))))
+    if (isa<CopyViewOp, CopyAsyncOp>(op))
+      copies.push_back(op);
+    else if (isa<AcquireOp, CommitOp>(op) && isBulkRing(op->getOperand(0)))
       steps.push_back(op);
   });
-  if (steps.empty())
+  if (copies.empty())
     return success();
-  ProducerSlice slice(/*hasTiles=*/true);
-  for (Operation *step : steps)
-    if (failed(slice.addOp(step)))
-      return step->emitError("the producer cannot start this copy by itself");
-  // Both sides say which program they are on.
-  kernel.walk([&](BeginProgramOp begin) { (void)slice.addOp(begin); });
+  SmallVector<ProducerSlice, 0> slices;
+  for (const Copies &own : dealOut(copies)) {
+    ProducerSlice &slice = slices.emplace_back(/*hasTiles=*/true);
+    Copies all = own;
+    for (Operation *step : steps)
+      if (llvm::is_contained(llvm::map_range(own, ringOf), step->getOperand(0)))
+        all.push_back(step);
+    // Every side says which program it is on.
+    kernel.walk([&](BeginProgramOp begin) { all.push_back(begin); });
+    for (Operation *op : all)
+      if (failed(slice.addOp(op)))
+        return op->emitError("the producer cannot start this copy by itself");
+  }
 
   Block &body = kernel.front();
   Operation *start = gatherPreamble(kernel);
   OpBuilder builder(body.getTerminator());
-  auto specialize = SpecializeOp::create(builder, kernel.getLoc(), nullptr, nullptr, nullptr);
+  auto specialize =
+      SpecializeOp::create(builder, kernel.getLoc(), nullptr, nullptr, nullptr, slices.size());
   Block *consumer = builder.createBlock(&specialize.getConsumer());
   consumer->getOperations().splice(consumer->end(), body.getOperations(), start->getIterator(),
                                    specialize->getIterator());
   YieldOp::create(builder, kernel.getLoc());
 
-  builder.createBlock(&specialize.getProducer());
-  IRMapping mapping;
-  slice.clone(*consumer, builder, mapping);
-  YieldOp::create(builder, kernel.getLoc());
-  for (Operation *step : llvm::reverse(steps))
+  for (auto [slice, producer] : llvm::zip(slices, specialize.getProducers())) {
+    builder.createBlock(&producer);
+    IRMapping mapping;
+    slice.clone(*consumer, builder, mapping);
+    YieldOp::create(builder, kernel.getLoc());
+  }
+  for (Operation *step : llvm::concat<Operation *>(copies, steps))
     step->erase();
   remark(kernel) << (holds<CopyAsyncOp>(kernel) ? "a producer warpgroup starts the copies"
                                                 : "a producer warp starts the TMA copies");

@@ -89,10 +89,10 @@ def _steps(loop: Op) -> list[_Step]:
 def _loops(op: Op, role: str = "") -> Iterator[tuple[Op, str]]:
     if op.name in _LOOPS:
         yield op, role
-    roles = [", in the producer", ", in the consumers"] if op.name == "tile.specialize" else []
-    for region, own in zip(op.regions, roles or [role] * len(op.regions), strict=True):
+    roles = [", in the producer"] * (len(op.regions) - 1) + [", in the consumers"]
+    for region, own in zip(op.regions, roles, strict=False):
         for inner in region:
-            yield from _loops(inner, own)
+            yield from _loops(inner, own if op.name == "tile.specialize" else role)
 
 
 def draw_schedules(kernel: Op, name_lines: Callable[[list[Place]], str]) -> Iterator[Markup]:
