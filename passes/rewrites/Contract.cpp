@@ -3,6 +3,8 @@
 #include "ir/Dialect.h"
 #include "ir/Options.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 using namespace despina::tile;
 
@@ -34,11 +36,55 @@ static void absorb(arith::MulFOp product, OpOperand &use) {
   sum->erase();
 }
 
+namespace {
+
+/// Turns `x + where(m, a * b, 0)` into `where(m, x + a * b, x)`, which is one predicated
+/// instruction. The two differ for an `x` of -0, so the zeros are still added: all at once, where a
+/// chain of such sums ends.
+class MaskedSums {
+public:
+  void rewrite(arith::AddFOp sum);
+
+private:
+  /// For each sum that was rewritten, its value but for the zeros, and where it has none.
+  DenseMap<Value, std::pair<Value, Value>> parts;
+};
+
+void MaskedSums::rewrite(arith::AddFOp sum) {
+  for (OpOperand &use : sum->getOpOperands()) {
+    auto term = use.get().getDefiningOp<arith::SelectOp>();
+    auto mask = term ? term.getCondition().getDefiningOp<BroadcastOp>() : nullptr;
+    auto product = mask ? term.getTrueValue().getDefiningOp<arith::MulFOp>() : nullptr;
+    if (!product || !product->hasOneUse() || !term->hasOneUse() ||
+        product->getBlock() != sum->getBlock() ||
+        !matchPattern(term.getFalseValue(), m_PosZeroFloat()))
+      continue;
+    ImplicitLocOpBuilder b(sum.getLoc(), sum);
+    Value total = sum->getOperand(1 - use.getOperandNumber()), isWhole = mask.getSource();
+    if (auto [before, wasWhole] = parts.lookup(total);
+        before && total.hasOneUse() && wasWhole.getType() == isWhole.getType()) {
+      total = before;
+      isWhole = arith::AndIOp::create(b, wasWhole, isWhole);
+    }
+    total = arith::SelectOp::create(b, mask, arith::AddFOp::create(b, total, product), total);
+    Value exact = arith::SelectOp::create(b, BroadcastOp::create(b, mask.getType(), isWhole), total,
+                                          arith::AddFOp::create(b, total, term.getFalseValue()));
+    parts[exact] = {total, isWhole};
+    sum.replaceAllUsesWith(exact);
+    sum.erase();
+    return term.erase();
+  }
+}
+
+} // namespace
+
 namespace despina {
 
 LogicalResult runContract(ModuleOp module) {
   if (!KernelOptions::of(module).fuseMultiplyAdd)
     return success();
+  MaskedSums masked;
+  module.walk([&](arith::AddFOp sum) { masked.rewrite(sum); });
   SmallVector<arith::MulFOp> products;
   module.walk([&](arith::MulFOp product) {
     // A combiner is matched by its ops, and lanes that hold copies must round alike.

@@ -104,6 +104,20 @@ static LogicalResult divideByPowerOfTwo(arith::DivFOp op, PatternRewriter &rewri
   return success();
 }
 
+/// An index that was widened only to meet a small constant.
+static LogicalResult compareNarrowly(arith::CmpIOp compare, PatternRewriter &rewriter) {
+  auto widened = compare.getLhs().getDefiningOp<arith::ExtSIOp>();
+  APInt limit;
+  if (!widened || !matchPattern(compare.getRhs(), m_ConstantInt(&limit)) ||
+      !getElementTypeOrSelf(widened.getIn()).isInteger(32) || !limit.isSignedIntN(32))
+    return failure();
+  rewriter.replaceOpWithNewOp<arith::CmpIOp>(compare, compare.getPredicate(), widened.getIn(),
+                                             createScalarOrSplatConstant(rewriter, compare.getLoc(),
+                                                                         widened.getIn().getType(),
+                                                                         limit.trunc(32)));
+  return success();
+}
+
 /// `x + dot(a, b, 0)` is `dot(a, b, x)`. A bias stays an addition: as the accumulator it would
 /// have to be spread over a whole tile of registers first. So does a sum of fp8 products, of which
 /// tensor cores keep only 14 bits.
@@ -265,7 +279,7 @@ LogicalResult runSimplify(ModuleOp module) {
   patterns.add(moveOfSplat<BroadcastOp>).add(moveOfSplat<ReshapeOp>);
   patterns.add(moveOfSplat<PermuteOp>).add(moveOfSplat<SliceOp>);
   patterns.add(simplifyLoad).add(simplifyWrite<StoreOp>).add(simplifyWrite<AtomicOp>);
-  patterns.add(sliceInsteadOfGather).add(dropProvenAssertion);
+  patterns.add(sliceInsteadOfGather).add(dropProvenAssertion).add(compareNarrowly);
   patterns.add(combineOneElement<ReduceOp>).add(combineOneElement<ScanOp>);
   patterns.add(divideByPowerOfTwo).add(accumulateInDot<arith::AddIOp>);
   if (KernelOptions::of(module).fuseMultiplyAdd)

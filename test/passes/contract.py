@@ -19,3 +19,13 @@ def products(p):
 
     # CHECK: arith.mulf {{.*}} fastmath<contract>
     tl.store(p, tl.sum(y * y))
+
+    # The second sum goes on from the first, before that has had its zeros added.
+    # CHECK: math.fma
+    # CHECK-NEXT: %[[FIRST:.*]] = arith.select
+    # CHECK: math.fma {{.*}}, %[[FIRST]]
+    row = tl.arange(0, 4)[:, None]
+    total = tl.load(p + 128 + row * 64 + at)
+    total += tl.where(row > 0, (row + y) * x, 0)
+    rows = tl.load(p + 512 + row * 64 + at)
+    tl.store(p + row * 64 + at, total + tl.where(row > 1, rows * y, 0))

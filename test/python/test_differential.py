@@ -22,6 +22,7 @@ QUICK_RUN = {
     "matmul": 24,
     "attention": 8,
     "product_loops": 10,
+    "walks": 20,
     "oversized": 4,
     "undefined": 25,
     "limits": 20,

@@ -13,6 +13,7 @@ from . import (
     rounding,
     surroundings,
     undefined,
+    walks,
 )
 from .writer import Writer
 
@@ -26,6 +27,7 @@ FAMILIES = {
     "matmul": (products.matmul, 9),
     "attention": (products.attention, 3),
     "product_loops": (product_loops.kernel, 6),
+    "walks": (walks.kernel, 3),
     "oversized": (programs.oversized, 3),
     "undefined": (undefined.kernel, 5),
     "limits": (limits.kernel, 7),
