@@ -1,5 +1,6 @@
 // Conversions between element types.
 
+#include "analysis/Ranges.h"
 #include "codegen/Elementwise.h"
 #include "codegen/Floats.h"
 #include "codegen/Sum.h"
@@ -78,7 +79,11 @@ static llvm::Value *emitIntegerToFloat(Emitter &e, Operation *op, unsigned reg) 
   llvm::Type *type = e.elementType(op->getResult(0));
   if (type->isHalfTy() && e.elementType(op->getOperand(0))->isIntegerTy(8) && hasPair(e, op, reg))
     return bytesToHalves(e, op, reg, isSigned);
-  bool roundsTwice = type->isBFloatTy() && tile::elementBytes(op->getOperand(0).getType()) >= 4;
+  // A float32 holds 24 bits exactly.
+  auto bitsOf = [&](const llvm::ConstantRange &range) {
+    return isSigned ? range.getMinSignedBits() : range.getActiveBits();
+  };
+  bool roundsTwice = type->isBFloatTy() && bitsOf(Ranges().of(op->getOperand(0))) > 24;
   if (!type->isDoubleTy())
     type = e.getFloatTy();
   return computeWidened(e, op, reg, [&](ArrayRef<llvm::Value *> x) {
