@@ -1,6 +1,7 @@
 #include "analysis/Costs.h"
 
 #include "analysis/Affine.h"
+#include "analysis/HostExprs.h"
 #include "analysis/LayoutCost.h"
 #include "analysis/Products.h"
 #include "analysis/Resources.h"
@@ -113,7 +114,11 @@ void Estimator::access(Op op, bool writes) {
   // Memory moves whole sectors.
   constexpr double kSectorBytes = 32;
   double waste = std::clamp(kSectorBytes / (op.getSpan() * bytes), 1.0, 2.0);
-  transfer(double(llvm::product_of(layout.space().shape())) * bytes * waste);
+  // What every program reads alike stays in L1.
+  std::optional<AffineForm> form =
+      isa<LoadOp>(op) ? AffineAnalysis().formOf(op.getPtr()) : std::nullopt;
+  if (!form || !isLaunchInvariant(form->pointer) || !form->allSymbols(isLaunchInvariant))
+    transfer(double(llvm::product_of(layout.space().shape())) * bytes * waste);
 }
 
 void Estimator::multiply(Operation *dot, double rate) {
@@ -186,7 +191,7 @@ Cost Estimator::run(Operation *op) {
       .Case([&](ScanOp op) {
         combine(op, cost::ofScan(layoutOf(op.getOperand(0)), op.getAxis()), op.getAxis());
       })
-      .Case([&](BarrierOp) { cost.latency = latencies.barrier; })
+      .Case([&](BarrierOp) { cost.latency = latencies.barrier / (warps > 1 ? 1 : 4); })
       .Case<AwaitOp, ReleaseOp>([&](auto) { issue(8); })
       .Default([&](Operation *) {
         if (isMove(op)) {

@@ -12,8 +12,14 @@ namespace {
 
 constexpr double kUnknownTrips = 16;
 
-/// The longer of two things that overlap, and somewhat more when they are close: queues form.
-double overlapped(double a, double b) { return std::pow(std::pow(a, 4) + std::pow(b, 4), 0.25); }
+/// The longest of some things that overlap, and more when others are close: queues form. The less
+/// the power, the more they get in each other's way.
+double overlapped(double power, std::initializer_list<double> times) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, power);
+  return std::pow(sum, 1 / power);
+}
 
 /// What one block has done so far.
 struct Tally {
@@ -24,7 +30,10 @@ struct Tally {
   }
   Pace among(double blocks) const {
     Unit unit = work.busiest();
-    return {overlapped(work[unit], clocks / blocks),
+    // The units that the warps feed hinder each other more than L2 does any of them.
+    double inside = overlapped(2.5, {work[Unit::Arithmetic], work[Unit::Special],
+                                     work[Unit::Tensor], work[Unit::Shared], clocks / blocks});
+    return {overlapped(8, {inside, work[Unit::Cache]}),
             work[unit] >= clocks / blocks ? std::optional(unit) : std::nullopt};
   }
 
@@ -195,9 +204,9 @@ void Timeline::follow(Block &body, unsigned depth) {
             for (Value buffer : await.getBuffers())
               bytes += double(llvm::product_of(shapeOf(buffer))) * elementBytes(buffer.getType());
             tally.globalBytes += bytes;
-            // Blocks in a cluster share about half of what they load.
+            // Blocks in a cluster share the larger operand.
             bool shares = attr::kClusterSize.of(await->getParentOfType<ModuleOp>()) > 1;
-            tally.work[Unit::Cache] += bytes / rates.cacheBytes * (shares ? 0.75 : 1);
+            tally.work[Unit::Cache] += bytes / rates.cacheBytes * (shares ? 0.67 : 1);
             time = arrivalOf(time, bytes);
           }
           waitUntil(time);
@@ -298,6 +307,7 @@ Forecast::Forecast(ModuleOp module, const LaunchFacts *launch) : resources(modul
   double onChip = each.clocks * std::ceil(blocks / launch->multiprocessors);
   double offChip = std::min(mean.globalBytes * blocks, launch->arrayBytes) /
                    (target->rates.memoryBytes * launch->multiprocessors);
-  microseconds =
-      (target->latencies.launch + std::max(onChip, offChip)) / target->rates.gigahertz / 1e3;
+  // Nothing overlaps the first load, or the last store.
+  double ends = target->latencies.launch + 2 * target->latencies.memory;
+  microseconds = (ends + std::max(onChip, offChip)) / target->rates.gigahertz / 1e3;
 }

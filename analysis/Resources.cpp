@@ -3,6 +3,8 @@
 #include "analysis/shared/Moves.h"
 #include "analysis/shared/SharedUses.h"
 
+#include "mlir/IR/Iterators.h"
+
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
@@ -72,6 +74,8 @@ unsigned despina::registersOf(Value value) {
 
 /// The thread's number, the stack, and what one instruction works on.
 constexpr double kAlways = 14;
+/// How far the assembler moves work, in positions, of which each op has two.
+constexpr unsigned kLookAhead = 128;
 
 static bool holdsNothing(Operation *op) {
   return attr::kFused.isOn(op) || isa<SplatOp, TransposeBufferOp, arith::ConstantOp>(op) ||
@@ -91,12 +95,20 @@ double Pressure::keptOf(Value value) const {
     return layoutOf(value).numLiveRegisters() / 16.0;
   if (indices.contains(value) || isa<PointerType>(element))
     return std::min(registersOf(value), elementBytes(element) / 2);
+  // Narrow elements share a register only if one instruction loads them.
+  if (auto load = value.getDefiningOp<LoadOp>();
+      load && std::min(load.getRun(), load.getMask() ? load.getMaskRun() : 16) == 1)
+    return std::max(registersOf(value), layoutOf(value).numLiveRegisters());
   return registersOf(value);
 }
 
-Pressure::Pressure(func::FuncOp kernel) {
+Pressure::Pressure(func::FuncOp kernel, bool asAssembled) {
   unsigned position = 0;
+  SmallVector<unsigned> meetings;
   kernel->walk([&](Operation *op, const WalkStage &stage) {
+    if (op->getNumRegions() || (isMove(op) && !holdsNothing(op)) ||
+        isa<DotOp, WarpgroupDotOp, DotWaitOp>(op))
+      meetings.push_back(position);
     if (stage.isBeforeAllRegions())
       spans[op].first = position++;
     if (!stage.isAfterAllRegions())
@@ -108,6 +120,32 @@ Pressure::Pressure(func::FuncOp kernel) {
         llvm::all_of(op->getOperands(), [&](Value x) { return !isTile(x) || indices.contains(x); }))
       indices.insert_range(op->getResults());
   });
+
+  // The assembler computes elementwise work a register at a time, as its users ask. It holds a
+  // whole tile only for users that some exchange or product keeps apart.
+  DenseMap<Operation *, std::pair<unsigned, unsigned>> demands;
+  if (asAssembled)
+    kernel->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+      bool computes = op->getNumResults() && isTile(op->getResult(0)) && isElementwise(op) &&
+                      !movedBy(op) && !isIndex(op->getResult(0));
+      if (op->use_empty() || (!computes && !transparent.contains(op)))
+        return;
+      unsigned first = position, last = 0;
+      for (Operation *user : op->getUsers()) {
+        auto [from, to] = demands.lookup_or(user, std::pair(spans[user].first, spans[user].first));
+        first = std::min(first, from), last = std::max(last, to);
+      }
+      unsigned birth = transparent.contains(op) ? first : spans[op].first;
+      bool isNear = transparent.contains(op) || last - birth < kLookAhead;
+      if (!computes ||
+          (isNear && llvm::lower_bound(meetings, birth) == llvm::lower_bound(meetings, last))) {
+        transparent.insert(op);
+        demands[op] = {first, last};
+      } else {
+        transparent.erase(op);
+        spans[op] = {birth, birth};
+      }
+    });
 
   // Where the last op ends that needs a value's registers, for a value made at `birth`.
   auto deathOf = [&](Value value, unsigned birth) {
@@ -158,17 +196,56 @@ unsigned Pressure::during(Operation *op) const {
 
 double Pressure::atStartOf(Operation *op) const { return kAlways + live[spans.lookup(op).first]; }
 
+/// ptxas takes more registers than a thread needs where that hides latency, and fewer where it can
+/// put loads off. The shares are fitted to what it does.
+static unsigned registersTaken(func::FuncOp kernel) {
+  double loaded = 0, fetched = 0, scanned = 0, widest = 0, work = 0;
+  kernel.walk([&](Operation *op) {
+    if (!op->getNumOperands() || !isTile(op->getOperand(0)))
+      return;
+    Layout layout = layoutOf(op->getOperand(0));
+    auto countRows = [&](auto access) {
+      work += (1 << std::popcount(layout.registers().support() &
+                                  ~layout.space().mask(access.getAxis()))) /
+              2.0;
+    };
+    TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>(countRows);
+    if (isa<LoadOp>(op)) {
+      loaded += registersOf(op->getResult(0));
+    } else if (isa<ScanOp>(op)) {
+      scanned = std::max<double>(scanned, registersOf(op->getOperand(0)));
+    } else if (isa<DotOp>(op) && op->getOperand(1).getDefiningOp<SliceOp>()) {
+      fetched += registersOf(op->getOperand(0)) + registersOf(op->getOperand(1));
+    } else if (op->getNumResults() && isElementwise(op) && !movedBy(op) &&
+               isa<FloatType>(getElementTypeOrSelf(op->getResult(0)))) {
+      widest = std::max<double>(widest, layout.numLiveRegisters());
+      work += layout.numLiveRegisters() / 16.0;
+    }
+  });
+
+  // A scan keeps its source, and most steps of a product are fetched at once.
+  double taken = Pressure(kernel, /*asAssembled=*/true).during(kernel) + scanned + fetched * 2 / 3;
+  // Elements that never meet are worked on several at a time.
+  if (!holds<ReduceOp>(kernel))
+    taken += std::min(widest, 16.0) / 4;
+  // So many cost no resident warp, and it uses them if there is work enough to interleave.
+  constexpr double kFree = 30;
+  if (holds<scf::ForOp>(kernel))
+    return std::lround(std::max(taken + 1, kFree));
+  // With no loop there are no counters, and a quarter of many loads can start late.
+  taken -= 3 + std::clamp(loaded - 8, 0.0, 48.0) / 4;
+  return std::lround(taken + std::clamp(kFree - taken, 0.0, work));
+}
+
 Resources::Resources(ModuleOp module) {
   KernelOptions options = KernelOptions::of(module);
   func::FuncOp kernel = kernelOf(module);
   Budget budget = Budget::of(module);
-  // Up to 32 cost no resident warp, so the assembler takes about that many.
-  constexpr unsigned kFree = 28;
-  unsigned needed = std::max(Pressure(kernel).during(kernel), std::min(kFree, budget.registers));
+  unsigned needed = Pressure(kernel).during(kernel);
   warps = options.numWarps + holds<SpecializeOp>(kernel) * kGroupWarps;
   sharedBytes = attr::kSharedBytes.of(module).value_or(0);
-  registers =
-      budget.producerRegisters ? budget.launchRegisters : std::min(needed, budget.registers);
+  registers = budget.producerRegisters ? budget.launchRegisters
+                                       : std::min(registersTaken(kernel), budget.registers);
   spilled = needed - std::min(needed, budget.registers);
   blocks = residentBlocks(options.target, warps, sharedBytes, registers);
 }

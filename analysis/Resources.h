@@ -39,7 +39,8 @@ unsigned registersOf(mlir::Value value);
 /// The registers that a thread needs at each op of a laid-out kernel, were none spilled.
 class Pressure {
 public:
-  explicit Pressure(mlir::func::FuncOp kernel);
+  /// Tiles are made whole and in order, unless `asAssembled`.
+  explicit Pressure(mlir::func::FuncOp kernel, bool asAssembled = false);
 
   /// The most anywhere in an op.
   unsigned during(mlir::Operation *op) const;
