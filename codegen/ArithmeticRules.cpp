@@ -248,9 +248,14 @@ static llvm::Value *emitDivF(Emitter &e, arith::DivFOp op, unsigned reg) {
 void emitRescale(Emitter &e, tile::RescaleOp op) {
   Elements values = e.flatten(op.getSource()), factors = e.flatten(op.getFactor());
   llvm::Value *isNeeded = e.getFalse();
-  for (llvm::Value *factor : SetVector<llvm::Value *>(llvm::from_range, factors))
-    isNeeded =
-        e.CreateOr(isNeeded, e.CreateFCmpUNE(factor, llvm::ConstantFP::get(factor->getType(), 1)));
+  for (llvm::Value *factor : SetVector<llvm::Value *>(llvm::from_range, factors)) {
+    llvm::Value *one = llvm::ConstantFP::get(factor->getType(), 1);
+    // The branch need not wait for a choice whose condition tells as much.
+    auto *choice = dyn_cast<llvm::SelectInst>(factor);
+    isNeeded = e.CreateOr(isNeeded, choice && choice->getTrueValue() == one
+                                        ? e.CreateNot(choice->getCondition())
+                                        : e.CreateFCmpUNE(factor, one));
+  }
   auto multiply = [&] {
     // Without a statement that has effects, LLVM would compute both sides and choose.
     e.ptxIf(nullptr, "");

@@ -49,6 +49,7 @@ public:
   LogicalResult adopt(Plan plan);
 
 private:
+  Plan halveWarps(Plan wished);
   void replaceModuleBy(ModuleOp other) {
     module.getBodyRegion().takeBody(other.getBodyRegion());
     module->setAttrs(other->getAttrDictionary());
@@ -99,14 +100,41 @@ Plan Fitter::fit(const KernelOptions &wished) {
   return plan;
 }
 
+/// In a loop that reduces, each warp shuffles on every trip, however few elements it has.
+Plan Fitter::halveWarps(Plan wished) {
+  constexpr int64_t kFewElements = 4;
+  constexpr double kLeastGain = 0.04;
+  KernelOptions options = KernelOptions::of(*original);
+  auto isRepeatedSum = [](Operation *op) {
+    return isa<ReduceOp>(op) && op->getParentOfType<scf::ForOp>();
+  };
+  auto fillsWarps = [&](Operation *op) {
+    return llvm::any_of(op->getResults(), [&](Value x) {
+      return llvm::product_of(shapeOf(x)) > kFewElements * options.numWarps * kWarpSize;
+    });
+  };
+  if (options.numWarps < kGroupWarps || !anyOp(*original, isRepeatedSum) ||
+      anyOp(*original, fillsWarps))
+    return wished;
+  options.numWarps /= 2;
+  Plan other = fit(options);
+  if (!other.isDone || Forecast(*other.module).program.clocks >
+                           Forecast(*wished.module).program.clocks * (1 - kLeastGain))
+    return wished;
+  other.reason = llvm::formatv("runs on {0} warps, as {1} would have little to do",
+                               options.numWarps, 2 * options.numWarps);
+  return other;
+}
+
 Plan Fitter::chooseWarps(Plan best) {
   // The author may have measured, so a change must promise this much; half of it, to end a spill.
   constexpr double kLeastGain = 0.2;
   constexpr unsigned kMostWarps = 16;
   KernelOptions options = KernelOptions::of(*original);
-  if (!best.isDone || !options.isEnabled("choose-warps") || mustKeepItsWarps(*original) ||
-      !multiplies(*original))
+  if (!best.isDone || !options.isEnabled("choose-warps") || mustKeepItsWarps(*original))
     return best;
+  if (!multiplies(*original))
+    return halveWarps(std::move(best));
   unsigned wished = options.numWarps;
   Forecast forecast(*best.module);
   // More warps share out tiles that spill, and a warpgroup reaches faster tensor cores.

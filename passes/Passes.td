@@ -15,6 +15,9 @@ def Contract : TilePass<"contract"> {
     for `max(x)` alone, `x - max(x)` would not be zero at the maximum. It runs before any pass
     copies a computation. A product that only a sum along an axis uses is marked `contract`, and no
     other is fused later.
+
+    A mask of whole rows or columns does not stand in the way: `x + where(m, a * b, 0)` is one
+    predicated instruction, and a chain of such sums adds its zeros once.
   }];
 }
 
@@ -85,8 +88,11 @@ def Unroll : TilePass<"unroll"> {
         for i in range(0, n):     =>     for g in range(n // 2): f(2 * g); f(2 * g + 1)
             f(i)                         for i in range(n // 2 * 2, n): f(i)
 
-    The factor is lowered if the body would pass 8,192 ops. A short loop of constant trips that reads
-    `x[i]` at its counter is unrolled whole, unless it loads tiles, multiplies matrices or holds a loop.
+    The factor is lowered if the body would pass 8,192 ops.
+
+    A short loop that singles out a tile's rows, by `x[i]` or a mask such as `arange(0, 16) >= i`, is
+    unrolled whole, unless it multiplies matrices or holds a loop. If only a run can tell whether it
+    reaches the tile's end, a branch chooses between the two forms.
   }];
 }
 
@@ -289,15 +295,17 @@ def Persist : TilePass<"persist"> {
     `multicast` is disabled. With an odd number of programs the last runs twice, so this needs a
     kernel that reads nothing that it writes, and writes nothing twice.
 
-    Only kernels with bulk copies are changed, and none in which a program might wait for another.
+    Only kernels with bulk copies are changed. None is in which a program might wait for another, or
+    whose loops have lengths from memory: the GPU shares those programs out more evenly.
   }];
 }
 
 def SpecializeWarps : TilePass<"specialize-warps"> {
-  let summary = "Move the bulk copies to a producer, which runs ahead of the other warps";
+  let summary = "Move the bulk copies to producers, which run ahead of the other warps";
   let description = [{
-    The producer gets the `acquire`, the copies and `commit`, with a copy of the loops, branches and
-    addresses that they need. The consumer keeps everything else.
+    A producer gets some of the copies and their rings' `acquire` and `commit`, with a copy of the
+    loops, branches and addresses that they need. The consumer keeps everything else. One warp
+    starts the `cp.async` of small tiles and another the TMA copies. Gathered rows take all four.
   }];
 }
 
@@ -310,7 +318,8 @@ def OverlapDots : TilePass<"overlap-dots"> {
     only accumulate.
 
     Unless `rotate-dots` is disabled, the updates of a loop's last sums are also tried one trip
-    late, and the schedule with the shortest trip wins.
+    late, and the schedule with the shortest trip wins. The shuffles of a sum that the loop only
+    gathers, such as a softmax's total, are then late too.
   }];
 }
 
@@ -416,6 +425,7 @@ def Fit : TilePass<"fit"> {
 
     A kernel with products that would spill, or has too few warps for `wgmma`, is also planned on
     more warps, unless `choose-warps` is disabled. It takes them if the forecast is clearly better.
+    In the same way, a loop that reduces a few elements a thread may take half of its warps.
   }];
 }
 
@@ -510,7 +520,8 @@ def FuseExponents : TilePass<"fuse-exponents"> {
     `m` is rounded after all, by a `tile.rescale`.
 
     For the same uses, `exp(x - max(x))` becomes `exp2`, which takes subnormal results for zero: they
-    stand beside a one.
+    stand beside a one. Any other `exp` among products that is only scaled and masked on its way to
+    16 bits becomes the square of an `exp2`, which keeps them.
   }];
 }
 
@@ -518,6 +529,8 @@ def PredicateLoads : TilePass<"predicate-loads"> {
   let summary = "Turns a loop's small branches around loads into masks, so that the loads can run ahead";
   let description = [{
         x = load(p) if c else 0    =>    x = where(c, load(p, mask=c), 0)
+
+    A branch with products stays, and only its loads leave it, if they are small.
   }];
 }
 

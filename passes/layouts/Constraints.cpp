@@ -52,8 +52,7 @@ void LayoutConstraints::joinTiles(Operation *op) {
   } else if (auto gather = dyn_cast<GatherOp>(op)) {
     join({gather.getIndices(), gather.getResult()});
   } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    joinEach(loop.getRegionIterArgs(), loop.getResults());
-    joinEach(loop.getYieldedValues(), loop.getResults());
+    joinEach(loop.getRegionIterArgs(), loop.getYieldedValues());
   } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
     joinEach(loop.getBeforeArguments(), loop.getYieldOp().getOperands());
     joinEach(loop.getAfterArguments(), loop.getResults());
@@ -102,12 +101,12 @@ LayoutConstraints::Place LayoutConstraints::placeOf(OpOperand &use) {
   return place;
 }
 
-void LayoutConstraints::link(const Place &large, Value small, Operation *at, bool flowsDown) {
+void LayoutConstraints::link(const Place &large, Value small, double frequency, bool flowsDown) {
   Place own = placeOf(small);
   LinearMap down = large.space.mapTo(own.space);
   graph.addEdge({large.node, own.node, large.space, own.space, down,
                  large.space == own.space ? std::optional(down) : std::nullopt,
-                 elementBytes(small.getType()), cost::frequency(at), flowsDown});
+                 elementBytes(small.getType()), frequency, flowsDown});
 }
 
 void LayoutConstraints::need(OpOperand &use, const Place &place) {
@@ -116,11 +115,12 @@ void LayoutConstraints::need(OpOperand &use, const Place &place) {
   needed.insert_or_assign(&use, place);
   // A conversion runs as often as the tile is made, or as often as it is used if that is less.
   if (isData(use.get()))
-    link(place, use.get(), use.get().getParentBlock()->getTerminator(), /*flowsDown=*/false);
+    link(place, use.get(), cost::frequency(use.get().getParentBlock()->getTerminator()),
+         /*flowsDown=*/false);
 }
 
-void LayoutConstraints::make(Value result, const Place &place) {
-  link(place, result, result.getDefiningOp(), /*flowsDown=*/true);
+void LayoutConstraints::make(Value result, const Place &place, double share) {
+  link(place, result, share * cost::frequency(result.getDefiningOp()), /*flowsDown=*/true);
   made.insert_or_assign(result, place);
 }
 
@@ -198,7 +198,11 @@ void LayoutConstraints::constrainRegions(Operation *op) {
   };
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
     needEach(loop.getInitArgsMutable(), loop.getRegionIterArgs());
-    needEach(MutableOperandRange(loop.getBody()->getTerminator()), loop.getResults());
+    needEach(MutableOperandRange(loop.getBody()->getTerminator()), loop.getRegionIterArgs());
+    // What comes after the loop may want another layout, and gets it once.
+    for (auto [result, carried] : llvm::zip(loop.getResults(), loop.getRegionIterArgs()))
+      if (isTile(result))
+        make(result, placeOf(carried));
   } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
     needEach(MutableOperandRange(loop), loop.getBeforeArguments());
     needEach(MutableOperandRange(loop.getYieldOp()), loop.getBeforeArguments());
@@ -227,8 +231,13 @@ void LayoutConstraints::constrainAccess(Operation *op) {
                 });
   for (OpOperand &use : op->getOpOperands())
     need(use, place);
+  // A tile that comes through a ring is read from there in any layout, which is half a conversion.
+  auto load = dyn_cast<LoadOp>(op);
+  bool streams = load && load.getReadOnly() && access.run * bytes >= kVectorBytes &&
+                 options.numStages > 1 && isa<scf::ForOp>(op->getParentOp()) &&
+                 multiplies(op->getParentOp());
   for (Value result : op->getResults())
-    make(result, place);
+    make(result, place, streams ? 0.5 : 1);
 }
 
 void LayoutConstraints::constrainDot(DotOp dot) {

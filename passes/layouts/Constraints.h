@@ -54,8 +54,8 @@ private:
   /// The operand must be in the layout of `place`, if need be by a conversion.
   void need(mlir::OpOperand &use, const Place &place);
   /// The result comes out in the layout of `place`, and may be converted for its users.
-  void make(mlir::Value result, const Place &place);
-  void link(const Place &large, mlir::Value small, mlir::Operation *at, bool flowsDown);
+  void make(mlir::Value result, const Place &place, double share = 1);
+  void link(const Place &large, mlir::Value small, double frequency, bool flowsDown);
   Layout resolve(const Place &place, mlir::Value tile) const;
 
   const KernelOptions &options;

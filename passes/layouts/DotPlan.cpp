@@ -80,8 +80,9 @@ DotPlan::Route DotPlan::chooseRoute(unsigned operand) const {
     int64_t words = ShapedType::getNumElements(shapeOf(value)) * bytes / (4 * kWarpSize * sharing);
     return words > kInvariantWords[operand] ? Route::Shared : Route::Direct;
   }
-  bool inLoop = dot->getParentOfType<scf::ForOp>() && !invariant;
-  return loaded && inLoop && options.numStages > 1 ? Route::Streamed : Route::Direct;
+  // A load in a branch cannot run ahead.
+  bool streams = loaded && !invariant && isa<scf::ForOp>(Source(value).load()->getParentOp());
+  return streams && options.numStages > 1 ? Route::Streamed : Route::Direct;
 }
 
 SmallVector<WarpSplit> DotPlan::warpSplits() const {

@@ -127,11 +127,16 @@ void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
            : inputs.contains(load) || !isTile(load) ? kPrefetchWords / 4
                                                     : 0;
   };
+  // A ring runs no further ahead than the loads beside it.
+  bool stagesOperands = multiplies && llvm::any_of(loads, [](LoadOp load) {
+                          return isTile(load) && shapeOf(load).size() > 1 &&
+                                 (warpgroupStageOf(load) || !readingLayoutsOf(load).empty());
+                        });
   for (LoadOp load : loads) {
     std::optional<RingPassage> passage =
         inputs.contains(load) ? std::nullopt : passageOf(load, /*mayWiden=*/isSparse || multiplies);
     bool suitsRing =
-        passage && (passage->isStaged || isSparse ||
+        passage && (passage->isStaged || isSparse || stagesOperands ||
                     (asked && passage->isPrivate && wordsOf(load) >= kVectorBytes / kBankBytes) ||
                     ((asked || multiplies) && wordsOf(load) > kPrefetchWords / 4));
     // A ring can shrink to one slot, which costs nothing if it replaces a staged copy.

@@ -78,16 +78,35 @@ static bool boundsRowsOf(Value rows, Value tile, unsigned depth = 0) {
          llvm::any_of(op->getOperands(), [&](Value x) { return boundsRowsOf(x, tile, depth + 1); });
 }
 
-static void flush(math::ExpOp power) {
-  auto difference = power.getOperand().getDefiningOp<arith::SubFOp>();
-  if (!difference || !getElementTypeOrSelf(power).isF32() ||
-      !llvm::all_of(power->getUsers(), blurs) ||
-      !boundsRowsOf(difference.getRhs(), difference.getLhs()) || !isAmongProducts(power))
+/// Whether a value is only scaled or masked before it is rounded to a narrower float.
+static bool endsNarrow(Operation *op) {
+  while (isa<math::ExpOp, arith::MulFOp, arith::SelectOp>(op) && op->hasOneUse())
+    op = *op->user_begin();
+  return isa<arith::TruncFOp>(op);
+}
+
+/// `exp` takes three instructions to keep subnormal results. They do not matter beside a row's
+/// maximum, and the square of the root keeps them with one, at the price of a bit.
+static void shorten(math::ExpOp power) {
+  if (!isTile(power) || !getElementTypeOrSelf(power).isF32() || !isAmongProducts(power))
     return;
   ImplicitLocOpBuilder b(power.getLoc(), power);
-  Value log2e = arith::ConstantOp::create(
-      b, DenseElementsAttr::get(cast<ShapedType>(power.getType()), llvm::numbers::log2ef));
-  power->replaceAllUsesWith(math::Exp2Op::create(b, arith::MulFOp::create(b, difference, log2e)));
+  auto raise = [&](float factor) -> Value {
+    auto type = cast<ShapedType>(power.getType());
+    Value log2e =
+        arith::ConstantOp::create(b, DenseElementsAttr::get(type, factor * llvm::numbers::log2ef));
+    return math::Exp2Op::create(b, arith::MulFOp::create(b, power.getOperand(), log2e));
+  };
+  auto difference = power.getOperand().getDefiningOp<arith::SubFOp>();
+  if (difference && llvm::all_of(power->getUsers(), blurs) &&
+      boundsRowsOf(difference.getRhs(), difference.getLhs())) {
+    power.replaceAllUsesWith(raise(1));
+  } else if (endsNarrow(power)) {
+    Value root = raise(0.5);
+    power->replaceAllUsesWith(arith::MulFOp::create(b, root, root));
+  } else {
+    return;
+  }
   power.erase();
 }
 
@@ -96,7 +115,7 @@ namespace despina {
 LogicalResult runFuseExponents(ModuleOp module) {
   if (KernelOptions::of(module).fuseMultiplyAdd)
     module.walk(fuse);
-  module.walk(flush);
+  module.walk(shorten);
   return success();
 }
 

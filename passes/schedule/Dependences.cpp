@@ -1,4 +1,5 @@
 #include "analysis/Products.h"
+#include "analysis/shared/Scratch.h"
 #include "analysis/shared/SharedUses.h"
 #include "passes/schedule/Schedule.h"
 
@@ -7,6 +8,8 @@
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
+
+constexpr unsigned kLargeRegisters = 8;
 
 SmallVector<Value> despina::inputsOf(Operation *op) {
   SetVector<Value> values(llvm::from_range, op->getOperands());
@@ -109,7 +112,6 @@ Dependences::Dependences(Block &block, const Pressure &pressure, LateOps lateOps
     end.reads.insert_range(makers.reads);
     // A large tile is made in the registers of the one from the trip before, once that has been
     // read.
-    constexpr unsigned kLargeRegisters = 8;
     if (registersOf(value) >= kLargeRegisters)
       for (auto [number, reader] : llvm::enumerate(nodes))
         if (reader.reads.contains({value, 1}))
@@ -143,11 +145,14 @@ std::optional<LateOps> Dependences::delaying(ArrayRef<unsigned> positions) const
       return std::nullopt;
 
   // What only they need is made when they need it: a slot is held for less long, and a broadcast
-  // would be large to carry.
+  // would be large to carry. The lanes' shuffles for a few sums then cost no time.
   for (Operation &op : llvm::reverse(block)) {
     if (isFence(&op) || (isa<AwaitOp>(op) && !isBulkStep(&op)))
       return std::nullopt;
-    if (isLight(&op) && !op.use_empty() && llvm::all_of(op.getUsers(), [&](Operation *user) {
+    bool isShuffles =
+        isa<ReduceOp>(op) && registersOf(op.getOperand(0)) < kLargeRegisters && !scratchBytes(&op);
+    if ((isLight(&op) || isShuffles) && !op.use_empty() &&
+        llvm::all_of(op.getUsers(), [&](Operation *user) {
           return ops.contains(block.findAncestorOpInBlock(*user));
         }))
       ops.insert(&op);

@@ -31,9 +31,10 @@ double registersFor(func::FuncOp kernel, const Pressure &pressure) {
   return Budget(options, std::max(blocks, 1u)).registers - kSpareRegisters;
 }
 
-/// Tries delaying the last of a loop's sums, then the last two, and so on.
-void tryLateOps(scf::ForOp loop, Attempt &best, double registers) {
-  SmallVector<unsigned> sums;
+/// Tries delaying the last of a loop's sums, then the last two, and so on. Its tallies go with
+/// them.
+void tryLateOps(scf::ForOp loop, ArrayRef<unsigned> tallies, Attempt &best, double registers) {
+  SmallVector<unsigned> sums(tallies);
   for (Operation &op : llvm::reverse(*loop.getBody()))
     for (OpOperand &use : op.getUses())
       if (use.getOwner() == loop.getBody()->getTerminator() && shapeOf(use.get()).size() == 2 &&
@@ -42,7 +43,7 @@ void tryLateOps(scf::ForOp loop, Attempt &best, double registers) {
 
   double bar = best.schedule.clocks * (1 - kLeastGain);
   bool lacksRegisters = false;
-  for (size_t count = 1; count <= sums.size(); ++count) {
+  for (size_t count = tallies.size() + 1; count <= sums.size(); ++count) {
     std::optional<LateOps> late = best.graph->delaying(ArrayRef(sums).take_front(count));
     if (!late || llvm::all_of(loop.getOps<WarpgroupDotOp>(),
                               [&](Operation *dot) { return late->contains(dot); }))
@@ -59,11 +60,14 @@ void tryLateOps(scf::ForOp loop, Attempt &best, double registers) {
     refusal(loop) << "its trips do not overlap: registers would not hold two trips' tiles";
 }
 
-void overlap(Block &block, const Pressure &pressure, double registers, bool mayRotate) {
+void overlap(Block &block, double registers, bool mayRotate) {
+  auto loop = mayRotate ? dyn_cast<scf::ForOp>(block.getParentOp()) : nullptr;
+  SmallVector<unsigned> tallies = loop ? splitTallies(loop) : SmallVector<unsigned>();
+  Pressure pressure(block.getParent()->getParentOfType<func::FuncOp>());
   Attempt best{std::make_unique<Dependences>(block, pressure)};
   best.schedule = schedule(*best.graph, registers);
-  if (auto loop = dyn_cast<scf::ForOp>(block.getParentOp()); loop && mayRotate)
-    tryLateOps(loop, best, registers);
+  if (loop)
+    tryLateOps(loop, tallies, best, registers);
 
   bool rotates = !best.graph->late.empty();
   for (Operation *op : best.schedule.order)
@@ -95,8 +99,7 @@ LogicalResult runOverlapDots(ModuleOp module) {
   double registers = registersFor(kernel, Pressure(kernel));
   bool mayRotate = KernelOptions::of(module).isEnabled("rotate-dots");
   for (Block *block : blocks)
-    overlap(*block, Pressure(kernel), registers,
-            mayRotate && !holds<BeginProgramOp>(block->getParentOp()));
+    overlap(*block, registers, mayRotate && !holds<BeginProgramOp>(block->getParentOp()));
   return success();
 }
 

@@ -54,6 +54,11 @@ private:
   llvm::DenseMap<mlir::Operation *, unsigned> numbers;
 };
 
+/// A tally is a carried value that only gathers a reduction of each trip, such as the total of a
+/// softmax. Splits each such reduction into what a thread does alone and what lanes do together, so
+/// that the second part can be late. Gives the tallies' positions.
+llvm::SmallVector<unsigned> splitTallies(mlir::scf::ForOp loop);
+
 struct Schedule {
   /// Of the nodes.
   llvm::SmallVector<mlir::Operation *> order;

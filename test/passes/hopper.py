@@ -33,7 +33,7 @@ import despina.language as tl
 
 
 # PRODUCT: tile.cluster_size = 2 {{.*}} tile.grid_mode = "persistent"
-# PRODUCT: tile.specialize attributes {{.*}} producer
+# PRODUCT: tile.specialize attributes {{.*}} producers
 # PRODUCT:   tile.acquire
 # PRODUCT:   tile.copy_view {{.*}} {multicast}
 # PRODUCT: } consumer {
@@ -107,6 +107,7 @@ def watched(a, b, out, M, K):
 
 # ROTATED: tile.warpgroup_dot {{.*}} {begins_turn}
 # ROTATED: tile.warpgroup_dot {{.*}} {ends_turn}
+# ROTATED-NEXT: arith.constant
 # ROTATED-NEXT: tile.dot_wait 1
 # ROTATED: math.exp
 # ROTATED: tile.dot_wait 0

@@ -70,3 +70,17 @@ def test_a_forecast_follows_the_arguments_and_the_grid():
     assert forecast(396, 1 << 16)["microseconds"] / forecast(132, 1 << 16)["microseconds"] == pytest.approx(
         3, 0.02
     )
+
+
+@despina.jit
+def row_sums(x, out, count, N: tl.constexpr):
+    at = tl.arange(0, 4)[:, None] * N + tl.arange(0, N)[None, :]
+    for step in range(count):
+        tl.store(out + step * 4 + tl.arange(0, 4), tl.sum(tl.load(x + step * 4 * N + at), 1))
+
+
+@pytest.mark.parametrize(("width", "threads"), [(64, 64), (1024, 128)])
+def test_a_loop_of_thin_sums_takes_fewer_warps(width, threads):
+    x, out = np.arange(12 * width, dtype=np.int32).reshape(12, width), np.zeros(12, np.int32)
+    assert row_sums[(1,)](x, out, 3, width, num_warps=4).metadata.threads == threads
+    np.testing.assert_array_equal(out, x.sum(1))

@@ -219,3 +219,48 @@ def test_an_lhs_that_every_program_shares_outlasts_its_product(device, monkeypat
     kernel = running_sums[(600,)](device.put(x), out)
     np.testing.assert_array_equal(device.get(out), x.astype(np.float32).cumsum(1) @ x[0, :32].T)
     assert kernel.metadata.persistent and "shfl.sync.idx" in kernel.asm["ptx"]
+
+
+@despina.jit
+def grams(x, out, rows, K):
+    i, k = tl.arange(0, 16)[:, None], tl.arange(0, 32)[None, :]
+    own, mixed = tl.zeros((16, 16), tl.float32), tl.zeros((16, 16), tl.float32)
+    for start in range(0, K, 32):
+        upper = tl.load(x + i * K + start + k)
+        own += tl.dot(upper, upper.T)
+        if rows > 16:
+            mixed += tl.dot(tl.load(x + (16 + i) * K + start + k), upper.T)
+    tl.store(out + i * 16 + i.T, own + mixed)
+
+
+@pytest.mark.parametrize("rows", [16, 32])
+def test_an_operand_in_a_branch_runs_ahead_and_only_when_taken(device, rows):
+    x, out = integers(rows, 96), device.put(np.zeros((16, 16), np.float32))
+    kernel = grams[(1,)](device.put(x), out, rows, 96, num_warps=1)
+    np.testing.assert_array_equal(device.get(out), (np.float32(x) @ x[:16].T).reshape(-1, 16, 16).sum(0))
+    assert said(kernel, "pipelined with") == 2
+
+
+@despina.jit
+def decayed(x, out):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    identity = (at // 16 == at % 16).to(tl.bfloat16)
+    weights = tl.exp(tl.load(x + at)).to(tl.bfloat16)
+    tl.store(out + at, weights.to(tl.float32))
+    tl.store(out + 256 + at, tl.dot(identity, identity))
+
+
+def test_an_exponential_beside_a_product_keeps_its_whole_range(device):
+    x, out = np.float32([*np.linspace(-91, 88.5, 252), 0, 89, -np.inf, np.nan]), np.zeros(512, np.float32)
+    out = device.put(out)
+    assert "ex2.approx.ftz" in decayed[(1,)](device.put(x), out).asm["ptx"]
+    got = device.get(out)
+    np.testing.assert_allclose(got[:252], np.exp(np.float64(x[:252])), rtol=2**-8, atol=2**-133)
+    np.testing.assert_array_equal(got[252:256], [1, np.inf, 0, np.nan])
+
+
+def test_blocks_do_not_persist_over_lengths_from_memory(device):
+    x, starts = integers(301 * 8, 64), np.arange(302, dtype=np.int32) * 8
+    out = np.zeros((301, 64, 64), np.float32)
+    kernel = segments.warmup(*map(device.put, (x, starts, out)), 64, grid=(301,))
+    assert said(kernel, "TMA copy") and not said(kernel, "persistent")
