@@ -14,12 +14,13 @@ using tile::AtomicKind;
 namespace {
 
 /// The memory order of one op's instructions. Each ordered atomic costs a fence of its own, so a
-/// thread that makes several fences once before them, once after, and relaxes them all.
+/// thread that makes several fences once before them, once after, and relaxes them all. Barriers
+/// pass the order on to the threads that make none.
 class Ordering {
 public:
   Ordering(Emitter &e, Operation *op, tile::Scope scope, bool isSingle)
-      : e(e), scope(stringifyScope(scope)), isSingle(isSingle), releases(despina::releases(op)),
-        acquires(despina::acquires(op)) {}
+      : e(e), pointers(op->getOperand(0)), scope(stringifyScope(scope)), isSingle(isSingle),
+        releases(despina::releases(op)), acquires(despina::acquires(op)) {}
 
   void before() { fenceIf(releases); }
   void after() { fenceIf(acquires); }
@@ -36,10 +37,11 @@ public:
 private:
   void fenceIf(bool isNeeded) {
     if (isNeeded && !isSingle)
-      e.ptxIf(nullptr, "fence.acq_rel." + scope + ";");
+      e.ptxIf(e.isOwner(pointers), "fence.acq_rel." + scope + ";");
   }
 
   Emitter &e;
+  Value pointers;
   StringRef scope;
   bool isSingle, releases, acquires;
 };

@@ -5,6 +5,7 @@
 #include "ir/Dialect.h"
 #include "ir/Remarks.h"
 #include "jit/CrashGuard.h"
+#include "passes/Passes.h"
 #include "passes/Pipeline.h"
 
 #include "mlir/IR/Verifier.h"
@@ -151,6 +152,8 @@ Expected<Artifact> Compilation::lower(Stages *stages) {
     PassManager passes(context.get(), ModuleOp::getOperationName(), PassManager::Nesting::Implicit);
     passes.enableVerifier(verify);
     buildPipeline(passes, translated.options);
+    if (stages)
+      passes.addPass(createReport());
     if (failed(passes.run(*module)) || isCancelled)
       return failure();
     if (stages) {

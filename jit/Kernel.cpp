@@ -110,6 +110,25 @@ Expected<KernelOptions> resolveOptions(const CallOptions &given, const Settings 
   return options;
 }
 
+struct Circumstances {
+  Settings settings;
+  Destination destination;
+  KernelOptions options;
+};
+
+Expected<Circumstances> circumstancesOf(const Call &call) {
+  Expected<Settings> settings = Settings::read();
+  if (!settings)
+    return settings.takeError();
+  Expected<Destination> destination = destinationOf(call, *settings);
+  if (!destination)
+    return destination.takeError();
+  Expected<KernelOptions> options = resolveOptions(call.options, *settings, destination->target);
+  if (!options)
+    return options.takeError();
+  return Circumstances{*settings, *destination, *options};
+}
+
 std::shared_ptr<const CompiledKernel> Kernel::Family::choose(const Call &call,
                                                              Choice &choice) const {
   // Which arrays the kernel writes is learnt from the first member.
@@ -165,16 +184,11 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
   ForkBarrier barrier;
   Key key;
   buildKey(call, key);
-  Expected<Settings> settings = Settings::read();
-  if (!settings)
-    return settings.takeError();
-  Expected<Destination> destination = destinationOf(call, *settings);
-  if (!destination)
-    return destination.takeError();
-  Expected<KernelOptions> options = resolveOptions(call.options, *settings, destination->target);
-  if (!options)
-    return options.takeError();
-  options->wideOffsets = needsWideOffsets(call.arguments);
+  Expected<Circumstances> given = circumstancesOf(call);
+  if (!given)
+    return given.takeError();
+  auto &[settings, destination, options] = *given;
+  options.wideOffsets = needsWideOffsets(call.arguments);
 
   std::unique_lock lock(mutex);
   std::shared_ptr<Family> family =
@@ -187,22 +201,22 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
       return makeInterruption();
   if (family->members.empty()) {
     std::scoped_lock publishing(mutex);
-    family->multiprocessors = destination->device.properties().multiprocessors;
-    family->statedCrowding = settings->crowding;
+    family->multiprocessors = destination.device.properties().multiprocessors;
+    family->statedCrowding = settings.crowding;
   }
   while (true) {
     Choice choice;
     if (std::shared_ptr<const CompiledKernel> code = family->choose(call, choice))
       return code;
     describeArguments(call.arguments, choice.aliasGroups, parameters);
-    options->flatGrid = choice.flatGrid;
-    options->crowding = choice.crowding;
-    options->speculate = choice.speculate;
-    BackgroundCompilation compilation(source, settings->verify);
-    if (Error error = compilation->translate(parameters, *options))
+    options.flatGrid = choice.flatGrid;
+    options.crowding = choice.crowding;
+    options.speculate = choice.speculate;
+    BackgroundCompilation compilation(source, settings.verify);
+    if (Error error = compilation->translate(parameters, options))
       return error;
     auto code = compilation.run<std::shared_ptr<const CompiledKernel>>(
-        [where = *destination, how = *settings](Compilation &rest) {
+        [where = destination, how = settings](Compilation &rest) {
           return finish(rest, where, how);
         },
         isInterrupted);
@@ -222,19 +236,13 @@ Kernel::compile(const Call &call, std::vector<KernelArgument> parameters, Source
 
 Expected<WriteTargets> Kernel::findTargets(const Call &call, std::vector<KernelArgument> parameters,
                                            Source &source) {
-  Expected<Settings> settings = Settings::read();
-  if (!settings)
-    return settings.takeError();
-  Expected<Destination> destination = destinationOf(call, *settings);
-  if (!destination)
-    return destination.takeError();
-  Expected<KernelOptions> options = resolveOptions(call.options, *settings, destination->target);
-  if (!options)
-    return options.takeError();
+  Expected<Circumstances> given = circumstancesOf(call);
+  if (!given)
+    return given.takeError();
   describeArguments(call.arguments, {}, parameters);
   ForkBarrier barrier;
   Compilation compilation(source, /*verify=*/false);
-  if (Error error = compilation.translate(parameters, *options))
+  if (Error error = compilation.translate(parameters, given->options))
     return error;
   return WriteTargets::of(tile::kernelOf(compilation.ir()));
 }

@@ -69,7 +69,6 @@ struct Stage {
 void despina::buildPipeline(OpPassManager &passes, const KernelOptions &options) {
   Stage{passes, options}.addMeaning();
   passes.addPass(createFit());
-  passes.addPass(createReport());
 }
 
 void despina::buildPlan(OpPassManager &passes, const KernelOptions &options) {

@@ -121,6 +121,7 @@ LogicalResult run(llvm::SourceMgr &sources, MLIRContext &context, raw_ostream &o
       return failure();
   } else if (stage != Stage::Tile) {
     buildPipeline(passes, KernelOptions::of(*module));
+    passes.addPass(createReport());
   }
   if (failed(passes.run(*module)))
     return failure();
