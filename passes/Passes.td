@@ -92,7 +92,8 @@ def Unroll : TilePass<"unroll"> {
 
     A short loop that singles out a tile's rows, by `x[i]` or a mask such as `arange(0, 16) >= i`, is
     unrolled whole, unless it multiplies matrices or holds a loop. If only a run can tell whether it
-    reaches the tile's end, a branch chooses between the two forms.
+    reaches the tile's end, a branch chooses between the two forms, and the unrolled one also drops
+    the masks that are true everywhere.
   }];
 }
 

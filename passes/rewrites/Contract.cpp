@@ -1,5 +1,6 @@
 // The contract pass. See Passes.td.
 
+#include "analysis/Combiners.h"
 #include "ir/Dialect.h"
 #include "ir/Options.h"
 
@@ -97,10 +98,8 @@ LogicalResult runContract(ModuleOp module) {
   llvm::erase_if(products, std::not_fn(isLone));
   products.append(shared);
   for (arith::MulFOp product : products) {
-    if (product->hasOneUse() && isa<ReduceOp>(*product->user_begin())) {
-      Block &combiner = product->user_begin()->getRegion(0).front();
-      if (combiner.getOperations().size() == 2 && isa<arith::AddFOp>(combiner.front()))
-        product.setFastmath(arith::FastMathFlags::contract);
+    if (product->hasOneUse() && reducesBy<arith::AddFOp>(*product->user_begin())) {
+      product.setFastmath(arith::FastMathFlags::contract);
     } else if (llvm::all_of(product->getUses(), isTerm) && !isInvariant(product)) {
       while (!product->use_empty())
         absorb(product, *product->use_begin());

@@ -1,5 +1,6 @@
 // The fuse-exponents pass. See Passes.td.
 
+#include "analysis/Combiners.h"
 #include "analysis/Products.h"
 #include "ir/Remarks.h"
 
@@ -13,11 +14,9 @@ constexpr double kLargestMaximum = 64;
 
 /// Whether an element's last few bits are lost in this use.
 static bool blurs(Operation *user) {
-  if (auto sum = dyn_cast<ReduceOp>(user))
-    return sum.getNumResults() == 1 && sum.getCombiner().front().getOperations().size() == 2 &&
-           isa<arith::AddFOp>(sum.getCombiner().front().front());
-  return isa<arith::TruncFOp>(user) || (isa<arith::MulFOp>(user) && user->hasOneUse() &&
-                                        isa<arith::TruncFOp>(*user->user_begin()));
+  return reducesBy<arith::AddFOp>(user) || isa<arith::TruncFOp>(user) ||
+         (isa<arith::MulFOp>(user) && user->hasOneUse() &&
+          isa<arith::TruncFOp>(*user->user_begin()));
 }
 
 /// A factor that is the same everywhere, as a tile of another type.
@@ -70,8 +69,7 @@ static void fuse(arith::SubFOp difference) {
 static bool boundsRowsOf(Value rows, Value tile, unsigned depth = 0) {
   Operation *op = rows.getDefiningOp();
   if (auto reduce = dyn_cast_or_null<ReduceOp>(op))
-    return reduce->getOperand(0) == tile &&
-           isa<arith::MaxNumFOp, arith::MaximumFOp>(reduce.getCombiner().front().front());
+    return reduce->getOperand(0) == tile && reducesBy<arith::MaxNumFOp, arith::MaximumFOp>(op);
   return depth < 8 &&
          (movedBy(op) ||
           isa_and_nonnull<arith::MaxNumFOp, arith::MaximumFOp, arith::SelectOp>(op)) &&

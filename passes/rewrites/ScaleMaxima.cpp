@@ -1,5 +1,6 @@
 // The scale-maxima pass: the maximum of a scaled tile is its maximum, scaled.
 
+#include "analysis/Combiners.h"
 #include "analysis/Products.h"
 #include "ir/Dialect.h"
 #include "ir/Options.h"
@@ -40,18 +41,10 @@ static void requireModerate(BlockArgument argument) {
   RequireOp::create(builder, arith::SubIOp::create(builder, power(kLargestExponent), bits));
 }
 
-static bool isExtremum(ReduceOp reduce) {
-  Block &body = reduce.getCombiner().front();
-  Operation &step = body.front();
-  return reduce.getNumResults() == 1 && body.getOperations().size() == 2 &&
-         isa<arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp, arith::MinimumFOp>(step) &&
-         llvm::all_of(step.getOperands(), [&](Value x) { return x.getParentBlock() == &body; }) &&
-         body.getTerminator()->getOperand(0) == step.getResult(0);
-}
-
 static void scaleAfter(ReduceOp reduce, bool mayRequire) {
   auto product = reduce->getOperand(0).getDefiningOp<arith::MulFOp>();
-  if (!product || !getElementTypeOrSelf(product).isF32() || !isExtremum(reduce))
+  if (!product || !getElementTypeOrSelf(product).isF32() ||
+      !reducesBy<arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp, arith::MinimumFOp>(reduce))
     return;
   for (unsigned side : {1, 0}) {
     Value factor = product->getOperand(side), result = reduce.getResult(0), smaller;

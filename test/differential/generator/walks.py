@@ -11,12 +11,14 @@ def _walk(w, shape, tiles):
     length = w.argument(w.choice([rows + 9, rows + 9, rows, rows - 1, 1, -3]))
     length += w.choice(["", " - pid", " - pid.to(tl.int64)"])
     stop = w.weighted({f"min({rows}, {length})": 5, str(rows): 1})
+    inside = w.let(f"{column} + pid < {w.argument(width + w.choice([9, 9, 1, 0, -3]))}")
+    edge = w.choice(["", f", {inside}, 0", f", {inside}, 1"])
     with w.block(f"for trip in range({start + offset}, {stop} + {offset}):", trip=start + offset):
         w.do(f"j = trip - {offset}")
         for _ in range(w.randint(1, 2)):
             tile, mask = w.choice(tiles), f"{row} {w.choice(['>=', '<=', '==', '>'])} j"
             dtype = w.choice([float32, bfloat16])
-            across = f"tl.load({w.array(dtype, 'unit')} + j * {width} + {column}).to(tl.float32)"
+            across = f"tl.load({w.array(dtype, 'unit')} + j * {width} + {column}{edge}).to(tl.float32)"
             down = f"tl.load({w.array(float32, 'unit')} + {row} * {rows} + j)"
             picked = f"tl.sum(tl.where({row} == j, {w.choice(tiles)}, 0), 0)[None, :]"
             steps = {
