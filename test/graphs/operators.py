@@ -1,6 +1,7 @@
 """Checks each lowering on PyTorch's own samples of its operator. Dynamo is left out, to save time."""
 
 import itertools
+import re
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -21,10 +22,20 @@ OPERATORS = {
 }
 
 
+def answers(name, function, tensors):
+    # On the CPU, eager's remainder of vectors is NaN once the quotient overflows.
+    if name in ("fmod", "remainder") and tensors[0].dtype == torch.bfloat16:
+        return [x.bfloat16() for x in function(*(x.double() for x in tensors))]
+    return function(*tensors)
+
+
 def check_operator(name, dtype, most=None):
     """Gives the number of samples for which kernels were launched."""
     op, lowered = OPERATORS[name], 0
     if dtype not in op.supported_dtypes(DEVICE):
+        return 0
+    # PyTorch's tracer turns this fixed-point operator into floating-point ones, so no back end sees it.
+    if re.search("(interpolate|upsample).bi", name) and dtype == torch.uint8:
         return 0
     torch.manual_seed(0)
     samples = [
@@ -54,7 +65,9 @@ def check_operator(name, dtype, most=None):
         if all(step.call is not None for step in program.steps):
             continue
         lowered += 1
-        for got, want in zip(program.load()(list(tensors)), function(*tensors), strict=True):
+        for got, want in zip(
+            program.load()(list(tensors)), answers(name, function, tensors), strict=True
+        ):
             tolerance = max(
                 TOLERANCES.get(want.dtype, 0), TOLERANCES.get(dtype, 0) * want.is_floating_point()
             )

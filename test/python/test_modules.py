@@ -126,6 +126,7 @@ def test_random_graph(seed):
     ("name", "dtype"),
     [
         ("remainder", "int64"),
+        ("fmod", "bfloat16"),
         ("div.floor_rounding", "float32"),
         ("argmax", "uint8"),
         ("logsumexp", "bfloat16"),
@@ -140,6 +141,14 @@ def test_pytorch_samples(name, dtype):
     from graphs.operators import check_operator
 
     assert check_operator(name, getattr(torch, dtype), most=4)
+
+
+def test_a_range_of_integers_between_tensors_has_pytorchs_values():
+    def function(start, end):
+        return torch.linspace(start, end, 50, dtype=torch.int64, device=DEVICE) + 1
+
+    ends = torch.tensor(-2.5, device=DEVICE), torch.tensor(5, device=DEVICE)
+    assert torch.equal(torch.compile(function, backend="despina")(*ends), function(*ends))
 
 
 @pytest.mark.parametrize("starts", [(None, 100), (100, 50, None)], ids=["apart first", "overlapping first"])

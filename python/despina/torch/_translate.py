@@ -360,6 +360,11 @@ class Translator:
         is_refused = op in self.graph.decomposing or op.overloadpacket in NOT_DECOMPOSED
         # PyTorch interpolates bytes in fixed point.
         is_refused |= op.name().startswith("aten::upsample_bi") and args[0].fake.dtype == torch.uint8
+        # It also rounds the ends of a range of integers before it divides the range.
+        is_refused |= (
+            op.overloadpacket in (aten.linspace, aten.logspace)
+            and not (kwargs.get("dtype") or torch.float32).is_floating_point
+        )
         if not decomposition or is_refused or torch.Tag.nondeterministic_seeded in op.tags:
             raise Unsupported("no rule lowers it")
         operands = [item for item in pytree.tree_leaves((args, kwargs)) if isinstance(item, Item)]
