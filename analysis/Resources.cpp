@@ -199,17 +199,19 @@ double Pressure::atStartOf(Operation *op) const { return kAlways + live[spans.lo
 /// ptxas takes more registers than a thread needs where that hides latency, and fewer where it can
 /// put loads off. The shares are fitted to what it does.
 static unsigned registersTaken(func::FuncOp kernel) {
-  double loaded = 0, fetched = 0, scanned = 0, widest = 0, work = 0;
+  double loaded = 0, fetched = 0, scanned = 0, widest = 0, work = 0, loopRows = 0;
+  DenseMap<Operation *, double> rowsIn;
   kernel.walk([&](Operation *op) {
     if (!op->getNumOperands() || !isTile(op->getOperand(0)))
       return;
     Layout layout = layoutOf(op->getOperand(0));
-    auto countRows = [&](auto access) {
-      work += (1 << std::popcount(layout.registers().support() &
-                                  ~layout.space().mask(access.getAxis()))) /
-              2.0;
-    };
-    TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>(countRows);
+    TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp, CopyAsyncOp>([&](auto access) {
+      uint32_t across = layout.registers().support() & ~layout.space().mask(access.getAxis());
+      double rows = 1 << std::popcount(across);
+      work += rows / 2;
+      if (auto loop = op->getParentOfType<scf::ForOp>())
+        loopRows = std::max(loopRows, rowsIn[loop] += rows);
+    });
     if (isa<LoadOp>(op)) {
       loaded += registersOf(op->getResult(0));
     } else if (isa<ScanOp>(op)) {
@@ -230,8 +232,9 @@ static unsigned registersTaken(func::FuncOp kernel) {
     taken += std::min(widest, 16.0) / 4;
   // So many cost no resident warp, and it uses them if there is work enough to interleave.
   constexpr double kFree = 30;
+  // A loop keeps the addresses of a few more rows.
   if (holds<scf::ForOp>(kernel))
-    return std::lround(std::max(taken + 1, kFree));
+    return std::lround(std::max(taken + 1 + 3 * std::clamp(loopRows - 2, 0.0, 2.0), kFree));
   // With no loop there are no counters, and a quarter of many loads can start late.
   taken -= 3 + std::clamp(loaded - 8, 0.0, 48.0) / 4;
   return std::lround(taken + std::clamp(kFree - taken, 0.0, work));
