@@ -5,9 +5,12 @@ Every step has constants of its own, so that no two kernels are the same. It nee
 
 import gc
 import os
+import random
 import tempfile
 import time
 from collections.abc import Callable
+from statistics import mean
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
@@ -27,32 +30,31 @@ STEPS: dict[str, Step] = {
 
 
 def seconds(step: Step, count: int) -> float:
-    """Of the first call, less those of the second, which only runs the kernels."""
+    """Of the first call, in which the kernels are compiled to PTX and not run."""
 
     def function(x: Tensor, w: Tensor) -> list[Tensor]:
-        for number in range(count):
-            x = step(x, w, 1 / (count + number))
+        for _ in range(count):
+            x = step(x, w, random.random())
         return [x]
 
     inputs = [torch.randn(32, 32), torch.randn(32, 32)]
     graph = make_fx(function, tracing_mode="fake")(*inputs)
     gc.collect()
     gc.freeze()  # A sweep of what tracing made would take longer than a short compilation.
-    start = time.process_time()
-    run = Program(graph, (), Options(strict=True), None).load()
-    run(list(inputs))
-    compiled = time.process_time()
-    run(list(inputs))
-    return 2 * compiled - start - time.process_time()
+    with mock.patch("despina._native.Replay"):
+        start = time.process_time()
+        Program(graph, (), Options(strict=True), None).load()(inputs)
+        return time.process_time() - start
 
 
 def main() -> None:
     print("| Step | 20 steps | 200 steps | Time grows |\n| --- | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as os.environ["DESPINA_CACHE_DIR"]:
         for name, step in STEPS.items():
-            seconds(step, 1)
-            short, long = seconds(step, 20), seconds(step, 200)
-            print(f"| {name} | {short:.2f} s | {long:.1f} s | {long / short:.0f}× |", flush=True)
+            # Ten short ones take turns with each long one, so that both meet the machine's slow spells.
+            rounds = [(mean(seconds(step, 20) for _ in range(10)), seconds(step, 200)) for _ in range(3)]
+            short, long = map(mean, zip(*rounds, strict=True))
+            print(f"| {name} | {short:.2f} s | {long:.2f} s | {long / short:.0f}× |", flush=True)
 
 
 if __name__ == "__main__":
