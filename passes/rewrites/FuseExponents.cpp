@@ -78,9 +78,10 @@ static bool boundsRowsOf(Value rows, Value tile, unsigned depth = 0) {
 
 /// Whether a value is only scaled or masked before it is rounded to a narrower float.
 static bool endsNarrow(Operation *op) {
-  while (isa<math::ExpOp, arith::MulFOp, arith::SelectOp>(op) && op->hasOneUse())
-    op = *op->user_begin();
-  return isa<arith::TruncFOp>(op);
+  Operation *user = op->hasOneUse() ? *op->user_begin() : nullptr;
+  while (isa_and_nonnull<arith::MulFOp, arith::SelectOp>(user) && user->hasOneUse())
+    user = *user->user_begin();
+  return isa_and_nonnull<arith::TruncFOp>(user);
 }
 
 /// `exp` takes three instructions to keep subnormal results. They do not matter beside a row's

@@ -20,8 +20,7 @@ constexpr unsigned kLeastElements = 16;
 void skipMask(arith::SelectOp select) {
   if (!isTile(select.getCondition()) || !isa<FloatType>(getElementTypeOrSelf(select)) ||
       !isa<scf::ForOp>(select->getParentOp()) || !multiplies(select->getParentOp()) ||
-      layoutOf(select).numLiveRegisters() < kLeastElements ||
-      llvm::product_of(shapeOf(select)) > 1 << 16)
+      layoutOf(select).numLiveRegisters() < kLeastElements)
     return;
   AffineAnalysis affine;
   WholeMask test;

@@ -17,7 +17,7 @@ LogicalResult WholeMask::read(Value mask, AffineAnalysis &affine) {
     return success(inequalities.size() < 8 && succeeded(read(op->getOperand(0), affine)) &&
                    succeeded(read(op->getOperand(1), affine)));
   auto comparison = dyn_cast_or_null<arith::CmpIOp>(op);
-  if (!comparison)
+  if (!comparison || llvm::product_of(shapeOf(mask)) > 1 << 16)
     return failure();
   Predicate predicate = comparison.getPredicate();
   bool isLess = predicate == Predicate::slt || predicate == Predicate::sle;

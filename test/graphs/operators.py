@@ -65,9 +65,7 @@ def check_operator(name, dtype, most=None):
         if all(step.call is not None for step in program.steps):
             continue
         lowered += 1
-        for got, want in zip(
-            program.load()(list(tensors)), answers(name, function, tensors), strict=True
-        ):
+        for got, want in zip(program.load()(list(tensors)), answers(name, function, tensors), strict=True):
             tolerance = max(
                 TOLERANCES.get(want.dtype, 0), TOLERANCES.get(dtype, 0) * want.is_floating_point()
             )
