@@ -129,6 +129,9 @@ Elements despina::convertFloats(Emitter &e, ArrayRef<llvm::Value *> values, Floa
                                 FloatType to, bool towardZero) {
   if (from == to)
     return Elements(values);
+  // LLVM merges two roundings that both allow contraction.
+  llvm::IRBuilderBase::FastMathFlagGuard guard(e);
+  e.clearFastMathFlags();
   if (isFloat8(from))
     return convertFloats(e, float8ToHalf(e, values, from), Float16Type::get(to.getContext()), to,
                          towardZero);

@@ -24,8 +24,10 @@ static void answerReflection(Module &module, const despina::Target &target) {
       text = conversion->getArgOperand(0)->stripPointerCasts();
     StringRef question;
     getConstantStringInfo(text, question);
+    // Only the approximations take subnormals for zero. Elsewhere, x / x would be NaN.
+    bool flushes = call->getFunction()->getName().starts_with("__nv_fast_");
     unsigned answer = StringSwitch<unsigned>(question)
-                          .Case("__CUDA_FTZ", 1) // As in Triton.
+                          .Case("__CUDA_FTZ", flushes)
                           .Case("__CUDA_ARCH", 10 * target->capability)
                           .Default(0);
     call->replaceAllUsesWith(ConstantInt::get(call->getType(), answer));

@@ -84,27 +84,6 @@ static llvm::Value *emitExp(Emitter &e, math::ExpOp op, unsigned reg) {
   });
 }
 
-/// `%` is exact, but the float32 `fmod` takes subnormals for zero. Tiny operands go through
-/// float64.
-static llvm::Value *emitRemainder(Emitter &e, arith::RemFOp op, unsigned reg) {
-  return computeWidened(e, op, reg, [&](Operands x) -> llvm::Value * {
-    llvm::Type *type = x[0]->getType(), *wide = e.getDoubleTy();
-    if (type == wide)
-      return callMath(e, "fmod", x);
-    auto isTiny = [&](llvm::Value *value) {
-      return e.CreateFCmpOLT(e.CreateUnaryIntrinsic(Intrinsic::fabs, value),
-                             llvm::ConstantFP::get(type, std::ldexp(1, -100)));
-    };
-    auto widened = [&]() -> Elements {
-      llvm::Value *rest =
-          callMath(e, "fmod", {e.CreateFPExt(x[0], wide), e.CreateFPExt(x[1], wide)});
-      return {e.CreateFPTrunc(rest, type)};
-    };
-    return e.emitIfElse(e.CreateOr(isTiny(x[0]), isTiny(x[1])), widened,
-                        [&]() -> Elements { return {callMath(e, "fmod", x)}; })[0];
-  });
-}
-
 static llvm::Value *emitExtern(Emitter &e, tile::ExternOp op, unsigned reg) {
   if (!op.getSymbol().starts_with("__nv_")) {
     e.error(op) << "libdevice has no function '" << op.getSymbol() << "'";
@@ -134,7 +113,7 @@ void despina::addMathRules(Rules &rules) {
   addLibrary<math::ErfOp>(rules, "erf");
   addLibrary<math::PowFOp>(rules, "pow");
   addLibrary<math::RoundOp>(rules, "round");
-  rules.addPerElement<arith::RemFOp>(emitRemainder);
+  addLibrary<arith::RemFOp>(rules, "fmod");
 
   addIntrinsic<math::AbsFOp>(rules, Intrinsic::fabs, computeNatively);
   addIntrinsic<math::FmaOp>(rules, Intrinsic::fma, computeNatively);

@@ -23,6 +23,16 @@ def test_difference_from_the_maximum_is_zero_there(device, n, divides):
     assert device.get(out).max() == 0
 
 
+def test_two_casts_round_twice(device):
+    @despina.jit
+    def narrow(x, out):
+        tl.store(out, tl.load(x).to(tl.float32).to(tl.float16))
+
+    out = device.put(np.zeros(1, np.float16))
+    narrow[(1,)](device.put(np.float64([1 + 2**-11 + 2**-30])), out)
+    assert device.get(out)[0] == 1
+
+
 @despina.jit
 def square_less_one(x, out, IS_STORED: tl.constexpr):
     square = tl.load(x) * tl.load(x)

@@ -257,13 +257,13 @@ def test_extrema_of_negated_values(check, dtype):
     check(extrema, [a, b, c], [*wants, np.min([a - b, ~b, 1 - c], 0)])
 
 
-def test_a_float_remainder_keeps_subnormals(check):
+def test_exact_functions_keep_subnormals(check):
     @despina.jit
-    def remainder(a, b):
-        return (a % b,)
+    def exact(a, b):
+        return a % b, tl.div_rn(tl.minimum(a, b), b), tl.sqrt_rn(b)
 
-    a, b = np.float32([1e-40, -1e-40, 2.5e-38, 1, 7.5]), np.float32([3, 3e-41, 2.4e-38, 3e-41, 2])
-    check(remainder, [a, b], [np.fmod(a, b)])
+    a, b = np.float32([1e-40, -1e-40, 2.5e-38, 1, 7.5, 1]), np.float32([3, 3e-41, 2.4e-38, 3e-41, 2, 3e38])
+    check(exact, [a, b], [np.fmod(a, b), np.minimum(a, b) / b, np.sqrt(b)])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
