@@ -1,7 +1,7 @@
 """Longer runs than the test suite's.
 
 python -m graphs random FIRST LAST
-python -m graphs operators [--dtype NAME]... [--most SAMPLES] [OPERATOR]...
+python -m graphs operators [--dtype NAME]... [--most SAMPLES] [--variant NAME] [OPERATOR]...
 """
 
 import argparse
@@ -31,6 +31,7 @@ def main():
     parser.add_argument("which", nargs="*")
     parser.add_argument("--dtype", action="append")
     parser.add_argument("--most", type=int)
+    parser.add_argument("--variant", choices=["plain", "awkward", "gradients"], default="plain")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_intermixed_args()
     if options.kind == "random":
@@ -39,7 +40,7 @@ def main():
         from .operators import OPERATORS, check_operator
 
         checks = [
-            functools.partial(check_operator, name, getattr(torch, dtype), options.most)
+            functools.partial(check_operator, name, getattr(torch, dtype), options.most, options.variant)
             for name in options.which or OPERATORS
             for dtype in options.dtype or ["float32", "bfloat16", "int64", "uint8", "bool"]
         ]

@@ -12,12 +12,14 @@ from .generator import Writer
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def traced(function, tensors):
+def traced(function, tensors, calls_autograd=False):
     """The functional graph that AOTAutograd would give, or None if PyTorch cannot trace it."""
     try:
         with FakeTensorMode() as mode:
             fakes = [mode.from_tensor(x) for x in tensors]
         with torch._dispatch.python.enable_python_dispatcher():
+            if calls_autograd:
+                function = make_fx(function, tracing_mode="fake")(*fakes)
             graph = make_fx(torch.func.functionalize(function), tracing_mode="fake")(*fakes)
     except Exception:
         return None

@@ -29,7 +29,34 @@ def answers(name, function, tensors):
     return function(*tensors)
 
 
-def check_operator(name, dtype, most=None):
+def awkward(x, dtype):
+    """Floats tie, sit on kinks or are not finite. Indices count from the end."""
+    if x.layout != torch.strided or not x.numel():
+        return x
+    if x.is_floating_point():
+        values = torch.tensor([0, -0.0, 1, -1, 0.5, 2, -3, torch.inf, -torch.inf, torch.nan]).to(x)
+        chosen = values[torch.randint(len(values), x.shape)]
+        return torch.where(torch.rand(x.shape, device=x.device) < 0.4, chosen, x)
+    return x - (x.max() + 1) if x.dtype == torch.int64 != dtype else x
+
+
+def with_gradients(function):
+    def both(*tensors):
+        leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in tensors]
+        with torch.enable_grad():
+            results = [y for y in function(*leaves) if y.requires_grad]
+            weights = [
+                torch.arange(y.numel(), device=y.device).view(y.shape).remainder(5).to(y) for y in results
+            ]
+            found = torch.autograd.grad(
+                results, [x for x in leaves if x.requires_grad], weights, allow_unused=True
+            )
+        return [x for x in found if x is not None and not x.is_sparse]
+
+    return both
+
+
+def check_operator(name, dtype, most=None, variant="plain"):
     """Gives the number of samples for which kernels were launched."""
     op, lowered = OPERATORS[name], 0
     if dtype not in op.supported_dtypes(DEVICE):
@@ -52,7 +79,11 @@ def check_operator(name, dtype, most=None):
             )
             return [x for x in pytree.tree_leaves(op(first, *args, **kwargs)) if torch.is_tensor(x)]
 
-        if not (graph := traced(function, tensors)):
+        if variant == "awkward":
+            tensors = [awkward(x, dtype) for x in tensors]
+        if variant == "gradients":
+            function = with_gradients(function)
+        if not (graph := traced(function, tensors, variant == "gradients")):
             continue
         tags = [
             getattr(node.target, "tags", ())
@@ -64,8 +95,15 @@ def check_operator(name, dtype, most=None):
         program = Program(graph, (), Options(strict=True), None)
         if all(step.call is not None for step in program.steps):
             continue
+        try:
+            # Some of PyTorch's derivatives have another formula under its tracer.
+            wants = answers(name, graph if variant == "gradients" else function, tensors)
+        except (RuntimeError, IndexError, ValueError):
+            if variant == "plain":
+                raise
+            continue
         lowered += 1
-        for got, want in zip(program.load()(list(tensors)), answers(name, function, tensors), strict=True):
+        for got, want in zip(program.load()(list(tensors)), wants, strict=True):
             tolerance = max(
                 TOLERANCES.get(want.dtype, 0), TOLERANCES.get(dtype, 0) * want.is_floating_point()
             )

@@ -37,6 +37,14 @@ def with_strides(tensor: Any, strides: tuple[int, ...]) -> Any:
     return tensor.new_empty_strided(distinct.shape, strides).copy_(distinct).expand(tensor.shape)
 
 
+def as_traced(tensor: Any, sizes: tuple[int, ...], dtype: torch.dtype, operator: str) -> Any:
+    """A result of PyTorch's, which kernels may read only if its trace told the truth."""
+    if tensor is not None and (tensor.shape != sizes or tensor.dtype != dtype):
+        found = f"{tuple(tensor.shape)} {tensor.dtype}"
+        raise RuntimeError(f"{operator} gave a tensor of {found}, but PyTorch traced it as {sizes} {dtype}")
+    return tensor
+
+
 def pack(pieces: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
     """Takes the bytes and the first and last use of each, by first use. Gives offsets, and the total."""
     offsets: list[int] = []

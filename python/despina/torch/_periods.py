@@ -102,10 +102,23 @@ def _match(nodes: Sequence[Node], positions: dict[Node, int], start: int, period
     return trips
 
 
+def _without_gradient(nodes: Sequence[Node]) -> set[Node]:
+    """Those that could take a gradient, but that no result depends on."""
+    unused: set[Node] = set()
+    for node in reversed(nodes):
+        fake = fake_of(node)
+        is_update = any(fake is fake_of(operand) for operand in node.all_input_nodes)
+        if getattr(fake, "requires_grad", False) and not is_update and unused.issuperset(node.users):
+            unused.add(node)
+    return unused
+
+
 def find_loops(nodes: Sequence[Node]) -> Iterator[Trips]:
     """In order, and apart from each other."""
     numbers: dict[Hashable, int] = {}
-    kinds = [numbers.setdefault(_kind_of(node), len(numbers)) for node in nodes]
+    # Last trips with unused values stay out: a loop would give those a gradient of zero, and 0 * inf is NaN.
+    unused = _without_gradient(nodes)
+    kinds = [numbers.setdefault((_kind_of(node), node in unused), len(numbers)) for node in nodes]
     positions = {node: i for i, node in enumerate(nodes)}
     places = collections.defaultdict(list)
     for i, kind in enumerate(kinds):

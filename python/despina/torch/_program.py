@@ -19,7 +19,7 @@ from torch.fx import GraphModule, Node
 from .. import _native
 from ..errors import DespinaError
 from ._launches import Launches, Way, dtype_of, options_of
-from ._memory import allocator, with_strides
+from ._memory import allocator, as_traced, with_strides
 from ._translate import Translator
 
 Boxed = Callable[[list[Any]], Sequence[Any]]  # It empties the list, so that the arguments can be freed.
@@ -131,7 +131,7 @@ class Program:
     def load(self) -> Boxed:
         graph, kernels = self.translator.graph, kernels_in(self.plan.source)
         namespace = self.translator.constants | {"torch": torch, "math": math, "device": graph.device}
-        namespace.update(allocate=allocator(graph.device), with_strides=with_strides)
+        namespace.update(allocate=allocator(graph.device), as_traced=as_traced, with_strides=with_strides)
         uses = collections.Counter(buffer for step in self.steps for buffer in step.buffers)
         symbols = "".join(f"s{i}, " for i in range(len(graph.symbols.definitions)))
 

@@ -19,11 +19,11 @@ from typing import Any
 import torch
 from torch._higher_order_ops import partitioner
 from torch.fx import Graph, GraphModule, Node, Proxy
-from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.fx.node import map_aggregate
 from torch.fx.proxy import GraphAppendingTracer
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ._adjoint import can_differentiate, scan
 from ._periods import Trips, fake_of, find_loops, leaves_of, storages_of
 from ._updates import make_updates_functional
 
@@ -192,6 +192,7 @@ class _Roller:
         self.sequences: list[tuple[Node, _Recipe, Any]] = []
         self.others: dict[Node, tuple[Node, _Recipe, Any]] = {}
         self.written: list[tuple[_Slices, Node]] = []  # What the body assigns to parts of tensors.
+        self.assigned: list[Node] = []  # The same values, on the first trip.
         self.collected: list[int] = []  # The nodes whose values on all trips are joined afterwards.
         self.joins: dict[Node, tuple[int, int]] = {}  # Who does, with which, and from where in its list.
 
@@ -258,6 +259,7 @@ class _Roller:
                 or str(target.shape) != str(getattr(fake_of(node.args[2]), "shape", ""))
             ):
                 raise _Irregular
+            self.assigned.append(node.args[2])
             self.written.append((slices, self._operand(j, len(leaves) - 1, leaves[-1])))
             return
         operands = iter([self._operand(j, k, values) for k, values in enumerate(leaves)])
@@ -305,12 +307,7 @@ class _Roller:
                 ):
                     raise _Irregular
                 if j not in self.states:
-                    # A state that starts from zeros would get no gradient.
-                    if (
-                        fake.requires_grad
-                        or not fake.is_contiguous()
-                        or not all(isinstance(size, int) for size in fake.shape)
-                    ):
+                    if not fake.is_contiguous() or not all(isinstance(size, int) for size in fake.shape):
                         raise _Irregular
                     self._add_state(j, _zeros(fake))
 
@@ -332,9 +329,6 @@ class _Roller:
         )
         if any(target & read for target in targets) or len(set().union(*targets)) < len(targets):
             raise _Irregular
-        # PyTorch cannot differentiate the operator if its sizes are symbolic.
-        if any(getattr(x, "requires_grad", False) for x in fakes) and has_free_symbols(fakes):
-            raise _Irregular
         # The operator wants results that share no memory.
         results = [self.made[j] for j in (*self.states, *self.collected)] + [
             value for _, value in self.written
@@ -350,6 +344,8 @@ class _Roller:
             str(a.stride()) != str(b.stride()) for a, b in zip(nexts[: len(self.states)], fakes, strict=False)
         ):
             raise _Irregular
+        if not can_differentiate(module.forward, fakes, len(self.states) + len(self.sequences)):
+            raise _Irregular
         return module
 
     def replace(self, owner: GraphModule, replaced: dict[Node, Node]) -> None:
@@ -361,11 +357,12 @@ class _Roller:
             starts, sequences, others = ([recipe(outer) for _, recipe, _ in group] for group in groups)
             # Two states may start from one tensor, and the operator's inputs may not overlap.
             starts = [start.clone() for start in starts]
-            loop = outer.call(
-                torch.ops.higher_order.scan, outer(graph.get_attr(name)), starts, sequences, tuple(others)
-            )
+            given = [*(self.columns[j][0] for j in (*self.states, *self.collected)), *self.assigned]
+            has_gradient = [fake_of(node).requires_grad for node in given]
+            body = outer(graph.get_attr(name))
+            loop = outer.call(scan, body, starts, sequences, tuple(others), has_gradient)
             loop.node.meta.update((key, first.meta[key]) for key in ("stack_trace",) if key in first.meta)
-            results = [loop[i] for i in range(len(self.states) + len(self.collected) + len(self.written))]
+            results = [loop[i] for i in range(len(given))]
             for (slices, _), values in zip(
                 self.written, results[len(results) - len(self.written) :], strict=True
             ):
@@ -389,8 +386,8 @@ class _Roller:
             last = self.columns[j][-1]
             replaced[last], result.node.meta = result.node, last.meta
             last.replace_all_uses_with(result.node)
-        for body in reversed(self.trips.nodes):
-            for node in reversed(body):
+        for trip in reversed(self.trips.nodes):
+            for node in reversed(trip):
                 graph.erase_node(node)
 
 

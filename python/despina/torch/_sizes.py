@@ -42,6 +42,13 @@ def known(number: Any) -> Any:
     return number
 
 
+def _hint(expr: sympy.Expr, shapes: Any) -> int:
+    """Its value in the call that is being traced."""
+    if free_unbacked_symbols(expr):
+        raise Unsupported("a size depends on data")
+    return int(expr.xreplace(shapes.backed_var_to_val))
+
+
 def _plain(number: Any) -> sympy.Expr:
     """Its expression, less the exact quotients and idle maxima that reshapes leave in it."""
     shapes = number.node.shape_env
@@ -99,10 +106,11 @@ class Symbols:
 
     def _symbol(self, expr: sympy.Expr, shapes: Any, least: int) -> str:
         if expr not in self._names:
-            if len(self._names) == _MOST_SYMBOLS or free_unbacked_symbols(expr):
-                raise Unsupported("a size depends on data, or too many sizes vary")
+            if len(self._names) == _MOST_SYMBOLS:
+                raise Unsupported("too many sizes vary")
+            hint = _hint(expr, shapes)
             self.definitions.append(self.host_expression(expr))
-            self.ranges.append([int(max(shapes.bound_sympy(expr).lower, least)), int(shapes.size_hint(expr))])
+            self.ranges.append([int(max(shapes.bound_sympy(expr).lower, least)), hint])
             self._names[expr] = f"s{len(self._names)}"
         return self._names[expr]
 
@@ -113,7 +121,7 @@ class Symbols:
             base, power = factor.as_base_exp()
             if not (power.is_Integer and power > 0):
                 base, power = factor, 1
-            if least == 0 and shapes.size_hint(base) < 0:
+            if least == 0 and _hint(base, shapes) < 0:
                 base, coefficient = -base, coefficient * (-1) ** power
             names += [self._symbol(base, shapes, least)] * int(power)
         if not coefficient.is_Integer:

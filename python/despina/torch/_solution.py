@@ -19,7 +19,7 @@ from torch.fx import GraphModule
 
 from .._check.problem import Problem, Subject, blaming_problem, place
 from ._backend import trace
-from ._memory import with_strides
+from ._memory import as_traced, with_strides
 from ._program import Boxed, Options, Program
 from ._sizes import likely
 
@@ -266,9 +266,11 @@ def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool)
     program = capture.calls[0][0]
     imports, definitions = _needed_by_model(text)
     ours, _, kernels = program.plan.source.partition("\n\n")
-    helpers = [inspect.getsource(f) for f in (_expect, with_strides) if f"{f.__name__}(" in forward]
+    helpers = [
+        inspect.getsource(f) for f in (_expect, as_traced, with_strides) if f"{f.__name__}(" in forward
+    ]
     imports += ["import math"] * ("math." in forward) + ["import torch"]
-    imports += ["from typing import Any"] * ("with_strides(" in forward)
+    imports += ["from typing import Any"] * any(": Any" in helper for helper in helpers)
     header = f'"""Kernels for the module in {ascii(Path(path).name).replace(chr(34), "")[1:-1]}, written by `despina fuse`."""'
     parts = [
         "\n\n".join([header, "\n".join(dict.fromkeys(imports)), ours]),

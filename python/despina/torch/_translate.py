@@ -40,6 +40,7 @@ class Item:
     host: str | None = None  # The expression for it in Python,
     after: str | None = None  # once this op of the graph is done.
     base: Item | None = None  # Whose memory it is a view of.
+    call: HostCall | None = None  # That gave it, until its sizes are checked.
     constant: Any = None  # A tensor of one element that is known now.
 
 
@@ -302,12 +303,21 @@ class Translator:
             raise Unsupported("an operand is on another device, or of a kind that kernels lack")
         if item.value is None:
             assert item.host
+            self._check_sizes(item)
             location, self.graph.location = self.graph.location, item.location
             try:
                 item.value = self.graph.input(item.host, item.fake, item.after)
             finally:
                 self.graph.location = location
         return item.value
+
+    def _check_sizes(self, item: Item) -> None:
+        """PyTorch guesses the sizes of some results, and believes what a custom operator says of its own."""
+        call, item.call = item.call, None
+        if call and isinstance(item.fake, torch.Tensor) and self._suits(item.fake):
+            with contextlib.suppress(Unsupported):
+                traced = f"{self.graph.symbols.host_tuple(item.fake.shape)}, {item.fake.dtype}"
+                call.lines.append(f"{item.host} = as_traced({item.host}, {traced}, {call.operator!r})")
 
     def lower(self, op: Any, args: Any, kwargs: Any, fake: Any) -> Any:
         """Gives an item for each result, or raises `Unsupported`."""
@@ -316,10 +326,13 @@ class Translator:
         fakes = list(fake) if isinstance(fake, (list, tuple)) else [fake]
         is_view = op.is_view or op is aten._unsafe_view.default
         tensors = [result for result in fakes if isinstance(result, torch.Tensor)]
+        # These copy all the storage of their first operand, whatever their traces say.
+        is_update = op.name().partition(".")[0].endswith(("_scatter", "::copy"))
+        laid_out = [*tensors, args[0].fake] if is_update else tensors
         if (
             not tensors
             or not self._suits(tensors[0])
-            or (self._keeps_gaps and not is_view and not all(map(_is_dense, tensors)))
+            or (self._keeps_gaps and not is_view and not all(map(_is_dense, laid_out)))
         ):
             raise Unsupported("its result is on another device, or of a kind that kernels lack")
         if rule := RULES.get(op) or RULES.get(op.overloadpacket):
@@ -469,7 +482,7 @@ class Translator:
         host = self._fresh(name)
         lines = [f"{host} = {self._render(op, waits)}({', '.join(arguments)})"]
         done = self.graph.add(f"call {len(self.calls)} ({', '.join(dict.fromkeys(waits))})")
-        self.calls.append(HostCall(str(node.target), reason, lines))
+        self.calls.append(call := HostCall(str(node.target), reason, lines))
 
         def receive(fake: Any, host: str) -> Item:
             # An operator's real strides are not always those that it promised when it was traced.
@@ -478,10 +491,14 @@ class Translator:
                     lines.append(
                         f"{host} = with_strides({host}, {self.graph.symbols.host_tuple(fake.stride())})"
                     )
-            return Item(fake, name, quoted(name), host=host, after=done)
+            return Item(fake, name, quoted(name), host=host, after=done, call=call)
 
-        if not isinstance(fake, (list, tuple)):
-            return receive(fake, host)
-        parts = [self._fresh(name) for _ in fake]
-        lines.append(f"[{', '.join(parts)}] = {host}")
-        return [receive(*pair) for pair in zip(fake, parts, strict=True)]
+        is_several = isinstance(fake, (list, tuple))
+        fakes, parts = (fake, [self._fresh(name) for _ in fake]) if is_several else ([fake], [host])
+        if is_several:
+            lines.append(f"[{', '.join(parts)}] = {host}")
+        items = [receive(*pair) for pair in zip(fakes, parts, strict=True)]
+        # Later results are often a library's own, in any size. They are checked if a kernel reads them.
+        for item in items[:1]:
+            self._check_sizes(item)
+        return items if is_several else items[0]

@@ -128,6 +128,13 @@ def index_copy(g: Builder, x: Value, dim: int, index: Value, source: Value) -> V
     return _slices(x, dim, index).scatter("copy", x, source)
 
 
+@rule(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor)
+def index_fill(g: Builder, x: Value, dim: int, index: Value, value: Any) -> Value:
+    if not x.rank:
+        raise Unsupported("a tensor has no dimension to index")
+    return _slices(x, dim, _from_either_end(index, x.shape[dim])).scatter("copy", x, value)
+
+
 def _totals(x: Value, indices: Sequence[Value | None], updates: Value) -> Value:
     """For each update, the sum of all those that go to the same place."""
     g, given = x.graph, {dim: index for dim, index in enumerate(indices) if index is not None}

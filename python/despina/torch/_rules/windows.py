@@ -12,7 +12,7 @@ import torch
 
 from .._builder import Builder, Shape, Value
 from .._sizes import BetterChannelsLast, Index, Unsupported, known, likely
-from .pointwise import maximum, minimum
+from .pointwise import is_nan, maximum, minimum
 from .products import LARGE_PRODUCT, allows_tf32, check_factors
 from .reductions import is_extreme
 from .registry import aten, rule
@@ -134,8 +134,10 @@ def _max_pool(
     found = is_extreme(
         g.emit(f'map "copy" {windows.read}', every, x.dtype), best.view(every, lambda i: i[: x.rank])
     )
-    position = g.where(found, g.index(every, lambda _: g.flatten(windows.places, windows.extents)), 2**62)
-    return [best, windows.reduce(g, "fmin", position[windows.variables], torch.int64)]
+    # PyTorch names the first of equal maxima, but the last NaN.
+    place = g.index(every, lambda _: g.flatten(windows.places, windows.extents))
+    rank = g.where(found, g.where(is_nan(best).view(every, lambda i: i[: x.rank]), -place, place), 2**62)
+    return [best, windows.reduce(g, "fmin", rank[windows.variables], torch.int64).apply("abs")]
 
 
 def _avg_pool(
