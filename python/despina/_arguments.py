@@ -145,6 +145,8 @@ def _from_data_pointer(thing: Any, name: str | None) -> Array:
     except RuntimeError as error:
         raise TypeError(f"it has no plain memory: {error}") from None
     array = Array(address, name or type_name(thing.dtype), device)
+    if getattr(thing, "is_nested", False):
+        raise TypeError("a nested tensor has no one shape; pass its values() and offsets()")
     if hasattr(thing, "shape") and hasattr(thing, "stride"):
         size = getattr(thing.dtype, "itemsize", array.element_bytes)
         array.set_extent(thing.shape, thing.stride(), size, size)

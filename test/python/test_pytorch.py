@@ -39,6 +39,8 @@ def test_a_tensor_with_no_memory_is_refused():
         times(x, x.to("meta"))
     with pytest.raises(TypeError, match="'x' of multiply .* no plain memory"):
         multiply[(1,)](x.to_sparse(), x, x, 4)
+    with pytest.raises(TypeError, match="'x' of multiply .* a nested tensor"):
+        multiply[(1,)](torch.nested.nested_tensor([x], layout=torch.jagged), x, x, 4)
     with torch._subclasses.FakeTensorMode():
         fake = times(torch.zeros(4), torch.zeros(4))
     with pytest.raises(TypeError, match="FakeTensor"):

@@ -70,6 +70,22 @@ def test_plain_and_tuned_kernels(x, how):
     check(lambda x: scaled(scaled(x + 1), 3.0, scale, BLOCK=32) - x, x, how)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="PyTorch has removed it")
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_takes_a_launch_only_inside_an_autograd_function(x):
+    def doubled(x):
+        out = torch.zeros_like(x)
+        scale[(1,)](x, out, 16, 2.0, 16)
+        return out
+
+    class Doubled(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: doubled(x))
+
+    with pytest.raises(RuntimeError, match="torch.jit.trace would lose this launch"):
+        torch.jit.trace(doubled, x)
+    assert torch.equal(torch.jit.trace(lambda x: Doubled.apply(x), x)(x + 1), doubled(x + 1))
+
+
 def test_a_launch_through_run(x):
     def function(x):
         scale.run(x, x, 40, 2.0, grid=(1,), warmup=False, BLOCK=64)

@@ -224,12 +224,16 @@ for _function, _substitute in (
 
 def _divert(kernel: KernelInterface, grid: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     """Called at each launch while the dispatcher is watched. Modes that only observe see no launch."""
+    # TorchScript drops an operator that only writes to a list of tensors. It does call an autograd.Function
+    # again, which is known by its turning forward gradients off.
+    if torch._C._is_tracing() and torch._C._is_fwd_grad_enabled():
+        raise RuntimeError(
+            "torch.jit.trace would lose this launch; use torch.export, or launch in an autograd.Function"
+        )
     keys = torch._C._TorchDispatchModeKey
-    is_traced = (
-        any(torch._C._get_dispatch_mode(key) for key in (keys.PROXY, keys.FAKE, keys.FUNCTIONAL))
-        or torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
-        or torch._C._is_tracing()
-    )
+    is_traced = any(
+        torch._C._get_dispatch_mode(key) for key in (keys.PROXY, keys.FAKE, keys.FUNCTIONAL)
+    ) or torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch)
     text = _record(kernel, grid, args, kwargs, can_break=False) if is_traced else None
     if text and torch._guards.TracingContext.try_get():
         _enter_in_cache_key(text)
