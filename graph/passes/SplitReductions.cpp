@@ -26,13 +26,22 @@ int64_t partsFor(const Form &form, const Machine &machine) {
   int64_t together = std::min<int64_t>(results, isProduct ? 32 * 32 : isAlongRows ? 1 : 8);
   int64_t leastTerms = isProduct ? 256 : 4096 / together;
   int64_t programs = results / together, wanted = machine.multiprocessors * (isProduct ? 2 : 4);
-  return std::min(wanted / programs, terms / leastTerms);
+  int64_t parts = std::min(wanted / programs, terms / leastTerms);
+  if (parts < 4) // Too few to pay for another launch.
+    parts = 1;
+  // Small tiles of a wide product would each read its factors again, and wait for the L2 cache.
+  // Large ones fill the GPU with more parts, while those are long enough to pay for their sums.
+  // An online sum is left whole, since its parts would need the maximum first.
+  int64_t large = results / (128 * 128);
+  if (isProduct && !form.peaked && large >= 4 && terms >= 8192)
+    parts = std::max(parts, std::min<int64_t>(machine.multiprocessors / large, terms / 1024));
+  return parts;
 }
 
 void split(Operation *op, const Machine &machine) {
   Form whole = Form::of(op);
   int64_t wanted = whole.kind == Kind::Reduce ? partsFor(whole, machine) : 0;
-  if (wanted < 4) // Too few to pay for another launch.
+  if (wanted < 2)
     return;
   Index terms = product(whole.over), parts = wanted;
   Index length = (terms + parts * 64 - 1) / (parts * 64) * 64;
