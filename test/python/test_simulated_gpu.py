@@ -77,6 +77,15 @@ SUITE = """
         checkpoint(lambda x: Double.apply(x.exp()), x.cuda(), use_reentrant=is_reentrant).cpu().sum().backward()
         assert x.grad.numpy().tolist() == [2] * 4
 
+    def test_hooks_and_transforms_see_the_gpu():
+        x, seen = torch.ones(2, 2, device="cuda", requires_grad=True), []
+        y = x * 2
+        y.register_hook(lambda slope: seen.append(slope.is_cuda))
+        y.record_stream(torch.cuda.Stream())
+        with torch.cuda.profiler.profile():
+            y.sum().backward()
+        assert seen == [True] and torch.vmap(torch.sin)(x).is_cuda and "simulated" in torch.cuda.memory_summary()
+
     def test_custom_operator_runs_the_kernel_for_its_device():
         @torch.library.custom_op("suite::double", mutates_args=(), device_types="cuda")
         def double(x: torch.Tensor) -> torch.Tensor:
@@ -143,7 +152,7 @@ def test_a_suite_that_says_cuda(python):
     python.write("conftest.py", "import torch\nassert torch.cuda.is_available()")
     suite = python.write("test_suite.py", SUITE)
     report = python.run("-m", "pytest", "-q", "-p", "despina.pytest_plugin", "--despina-simulate", suite)
-    assert "13 passed" in report
+    assert "14 passed" in report
 
 
 def test_a_child_process_has_the_same_gpu(python):

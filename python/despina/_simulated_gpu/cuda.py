@@ -209,6 +209,7 @@ def install() -> None:
         is_tf32_supported=_answer(True),
         mem_get_info=lambda device=None: (_properties().total_memory,) * 2,
         **dict.fromkeys(("init", "ipc_collect", "reset_max_memory_allocated"), _answer(None)),
+        memory_summary=_answer("The simulated GPU keeps no account of its memory."),
         Event=Event,
         Stream=Stream,
         default_stream=_answer(_default_stream),
@@ -236,5 +237,6 @@ def install() -> None:
     _profile_only_the_host()
     torch.cuda.CUDAGraph.__new__ = _refuse_graphs
     vars(torch.cuda.nvtx).update(dict.fromkeys(("range_push", "range_pop", "mark"), _answer(None)))
+    vars(torch.cuda.profiler).update(dict.fromkeys(("start", "stop"), _answer(None)))
     torch.version.cuda = torch.version.cuda or "13.0"
     _redirect_autocast()

@@ -23,6 +23,8 @@ _MARK = "_is_on_simulated_gpu"
 
 
 def _holder(tensor: Tensor) -> Any:
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
     try:
         return torch._C.TensorBase.untyped_storage(tensor)
     except (NotImplementedError, RuntimeError):  # It is sparse, or it wraps another.
@@ -108,7 +110,7 @@ _ANSWERS: dict[Any, Callable[..., Any]] = {
     Tensor.is_cuda.__get__: lambda _: True,
     Tensor.is_cpu.__get__: lambda _: False,
     Tensor.get_device: lambda _: 0,
-    Tensor.record_stream: lambda *_: None,
+    Tensor.register_hook: lambda tensor, hook: tensor.register_hook(lambda slope: hook(mark(slope))),
     Tensor.numpy: lambda tensor, force=False: tensor.numpy(force=True).copy() if force else _numpy(),
     Tensor.__array__: _numpy,
     Tensor.type: _type,
@@ -171,4 +173,5 @@ def _follow_files() -> None:
 
 def install() -> None:
     _follow_files()
+    Tensor.record_stream = lambda *_: None  # It refuses a simulated stream before any mode sees it.
     Mode().__enter__()
