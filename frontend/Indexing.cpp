@@ -29,6 +29,21 @@ struct Selection {
 /// A sum of multiples of values. The null value stands for 1.
 using Terms = llvm::SmallMapVector<mlir::Value, uint64_t, 4>;
 
+/// Whether two values are one expression written twice, such as `i % 4`.
+bool isAlike(mlir::Value a, mlir::Value b, unsigned depth = 8) {
+  using Equivalence = mlir::OperationEquivalence;
+  mlir::Operation *first = a.getDefiningOp(), *second = b.getDefiningOp();
+  if (a == b || !depth || !first || !second)
+    return a == b;
+  auto areAlike = [&](mlir::Value x, mlir::Value y) {
+    return mlir::success(isAlike(x, y, depth - 1));
+  };
+  return first->getNumResults() == 1 && !first->getNumRegions() &&
+         mlir::isMemoryEffectFree(first) &&
+         Equivalence::isEquivalentTo(first, second, areAlike, nullptr,
+                                     Equivalence::IgnoreLocations);
+}
+
 void addTerms(Terms &terms, mlir::Value value, uint64_t factor, unsigned depth = 8) {
   mlir::Operation *op = depth > 0 ? value.getDefiningOp() : nullptr;
   llvm::APInt constant;
@@ -46,7 +61,9 @@ void addTerms(Terms &terms, mlir::Value value, uint64_t factor, unsigned depth =
       if (mlir::matchPattern(op->getOperand(side), mlir::m_ConstantInt(&constant)))
         return addTerms(terms, op->getOperand(1 - side), factor * constant.getSExtValue(),
                         depth - 1);
-  terms[value] += factor;
+  auto *twin =
+      llvm::find_if(terms, [&](auto term) { return term.first && isAlike(term.first, value); });
+  terms[twin == terms.end() ? value : twin->first] += factor;
 }
 
 /// `stop - start`, if their run-time parts cancel.

@@ -73,6 +73,7 @@ def test_writing_at_run_time(check, warps):
         x[:, -i] *= 2
         x[i][2:5] += x[3, 4 * i : 4 * (i + 1) - 1]
         x[i + 1 : i + 3] -= x[:2]
+        x[i % 3 * i : i % 3 * i + 2] = 5
         return x
 
     x = check.sample((9, 20), "float32")
@@ -82,6 +83,7 @@ def test_writing_at_run_time(check, warps):
         want[:, -i] *= 2
         want[i][2:5] += want[3, 4 * i : 4 * i + 3]
         want[i + 1 : i + 3] -= want[:2].copy()
+        want[i % 3 * i : i % 3 * i + 2] = 5
         check(kernel, [x, np.int32(i)], [want], warps=warps)
 
 
