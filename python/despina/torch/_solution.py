@@ -16,15 +16,18 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule
+from torch.utils import _pytree as pytree
 
 from .._check.problem import Problem, Subject, blaming_problem, place
 from ._backend import trace
 from ._memory import as_traced, with_strides
 from ._program import Boxed, Options, Program
 from ._sizes import likely
+from ._spellings import is_plain, parts_of, weights_of
 
 _JITTERED_TRIALS = 6
 _WIDTH = 110
+_NAME = re.compile(r"(?<![\w.])\w+")
 _CONSTRUCTOR = """def __init__(self, *settings):
     if settings != {!r}:
         raise ValueError({!r})
@@ -58,6 +61,8 @@ class _Capture:
         if any(type(kind).__name__ != "PlainAOTOutput" for kind in outputs.meta["desc"]):
             raise ValueError("it changes its inputs or its weights")
         fakes = [node.meta["val"] for node in outputs.args[0]]
+        if not all(isinstance(fake, torch.Tensor) for fake in fakes):
+            raise ValueError("it returns a size that varies")
 
         def run(arguments: list[Any]) -> list[Any]:
             results = [
@@ -112,19 +117,26 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
         p.name for p in inspect.signature(model.forward).parameters.values() if p.kind != p.VAR_POSITIONAL
     ]
     parameters = declared[: len(inputs)] + [f"input{i}" for i in range(len(declared), len(inputs))]
-    sources = {id(x): name for name, x in reversed(list(zip(parameters, inputs, strict=True)))}
-    for path, module in model.named_modules(prefix="self"):
-        for name, x in (vars(module) | module._parameters | module._buffers).items():
-            if isinstance(x, torch.Tensor):
-                sources.setdefault(id(x), re.sub(r"\.(\d+)\b", r"[\1]", f"{path}.{name}"))
+    *statements, last = program.statements(frees_parameters=False)
+    used = set(_NAME.findall("\n".join([*statements, last]))) | {
+        "device",
+        "torch",
+        "math",
+        *translator.parameters,
+    }
+    parameters = [f"{name}_" if name in used else name for name in parameters]
+    given = [leaf for pair in zip(parameters, inputs, strict=True) for leaf in parts_of(*pair)]
+    tensors = [(name, x) for name, x in given if isinstance(x, torch.Tensor)]
+    sources = {id(x): name for name, x in reversed([*tensors, *weights_of("self", model)])}
 
     lines, checks, spellings = [], [], {}
-    for name, x in zip(parameters, inputs, strict=True):
+    fixed = []  # Users' text, which is kept from the substitutions below.
+    for name, x in given:
         if not isinstance(x, torch.Tensor):
-            lines += [
-                f"if {name} != {x!r}:",
-                f"    raise ValueError({f'the kernels were written for {name} = {x!r}'!r})",
-            ]
+            if not is_plain(x):
+                raise ValueError(f"its argument {name} is neither a tensor nor a plain value")
+            message = f"the kernels were written for {name} = {x!r}"
+            fixed += [f"if {name} != {x!r}:", f"    raise ValueError({message!r})"]
     placeholders = translator.module.graph.find_nodes(op="placeholder")
     fakes = [node.meta["val"] for node in placeholders]
     for host, fake, x in zip(translator.parameters, fakes, arguments, strict=True):
@@ -133,7 +145,11 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
         if id(x) not in sources:
             raise ValueError("it reads a tensor that is neither an argument nor the model's")
         spellings[host] = sources[id(x)]
-        if not spellings[host].startswith("self."):
+        is_given = any(x is tensor for _, tensor in tensors)
+        # The caller's list stays as it is, and a quoted name stays on one line.
+        if not re.fullmatch(r"\w+" if is_given else r"[\w.\[\]]+", spellings[host]):
+            fixed.append(f"{host} = {spellings.pop(host)}")
+        if is_given:
             strides = symbols.host_tuple(fake.stride())
             lines.append(
                 f"{host} = {host}.contiguous()"
@@ -149,11 +165,9 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
             f"if not ({' and '.join(f'({c})' if ' or ' in c else c for c in dict.fromkeys(conditions))}):"
         ]
         checks += ['    raise ValueError("the kernels were written for other sizes")']
-    tensors = [name for name, x in zip(parameters, inputs, strict=True) if isinstance(x, torch.Tensor)]
-    checks.append(f"device = {tensors[0] if tensors else 'next(self.parameters())'}.device")
-    checks += [f"{name} = {_literal(thing)}" for name, thing in translator.constants.items()]
+    fixed.append(f"device = {tensors[0][0] if tensors else 'next(self.parameters())'}.device")
+    checks += [f"{name} = {_literal(thing)}" for name, thing in translator.constants.items() if name in used]
 
-    *statements, last = program.statements(frees_parameters=False)
     count = len(symbols.definitions)
     returned = ast.parse(last.partition(" = ")[2], mode="eval").body
     assert isinstance(returned, ast.List)
@@ -165,11 +179,13 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
             return f"[{listed}]" if isinstance(thing, list) else f"({listed}{',' * (len(thing) == 1)})"
         if type(thing) is dict:
             return f"{{{', '.join(f'{key!r}: {render(part)}' for key, part in thing.items())}}}"
-        if thing is not None and id(thing) not in sources:
+        if type(thing) in (type(None), bool, int):
+            return repr(thing)
+        if id(thing) not in sources:
             raise ValueError(
                 "it returns something other than its own tensors, in tuples, lists and dictionaries"
             )
-        return "None" if thing is None else sources[id(thing)]
+        return sources[id(thing)]
 
     later = "\n".join([*checks, *statements[count:], f"return {render(outputs)}"])
     for i, definition in enumerate(symbols.definitions):
@@ -181,7 +197,8 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
         "\n".join([*lines, *statements[:count], later]),
     )
     # The compiler's own variables take the plainest names that are free.
-    taken = set(re.findall(r"(?<![\w.])\w+", text)) | {
+    taken = set(_NAME.findall(text)) | {
+        "device",
         *parameters,
         *keyword.kwlist,
         *dir(builtins),
@@ -193,7 +210,7 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
     for name, wish in (wishes | {name: name.rpartition("_")[0] for name in translator.graph.buffers}).items():
         if wish.isidentifier() and wish not in taken and not wish.endswith("_kernel"):
             taken.add(spellings.setdefault(name, wish))
-    text = re.sub(r"(?<![\w.])\w+", lambda name: spellings.get(name[0], name[0]), text)
+    text = "\n".join([*fixed, _NAME.sub(lambda name: spellings.get(name[0], name[0]), text)])
     return [
         "@torch.no_grad()",
         f"def forward({', '.join(['self', *parameters])}):",
@@ -238,11 +255,11 @@ def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool)
         shapes = []
         for trial in range(_JITTERED_TRIALS * (jitter and "jitter_int" in text)):
             problem.begin(trial, True)
-            shapes.append([getattr(x, "shape", ()) for x in problem.inputs(0)])
+            shapes.append([getattr(x, "shape", ()) for x in pytree.tree_leaves(problem.inputs(0))])
         problem.begin(0, False)
         settings = tuple(problem.module.get_init_inputs())
         model, inputs = problem.build(problem.module.Model), place(problem.inputs(0), subject)
-    for x, *others in zip(inputs, *shapes, strict=True):
+    for x, *others in zip(pytree.tree_leaves(inputs), *shapes, strict=True):
         for dim, sizes in enumerate(zip(getattr(x, "shape", ()), *others, strict=True)):
             if len(set(sizes)) > 1:
                 torch._dynamo.maybe_mark_dynamic(x, dim)
@@ -260,9 +277,8 @@ def solve(path: str, overrides: dict[str, str], dtype: str | None, jitter: bool)
             f'{path}: error: its Model cannot be written out: {cause}\nnote: torch.compile(model, backend="despina") can still run it'
         ) from None
 
-    with contextlib.suppress(ValueError, SyntaxError):  # Only plain values can be written out.
-        if ast.literal_eval(repr(settings)):
-            forward = _CONSTRUCTOR.format(settings, f"the kernels were written for Model{settings}") + forward
+    if settings and is_plain(settings):
+        forward = _CONSTRUCTOR.format(settings, f"the kernels were written for Model{settings}") + forward
     program = capture.calls[0][0]
     imports, definitions = _needed_by_model(text)
     ours, _, kernels = program.plan.source.partition("\n\n")
