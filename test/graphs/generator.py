@@ -140,7 +140,7 @@ class Writer:
         drive = self.input(trips, *shape[self.random.randrange(len(shape)) :])
         mixed = self.random.choice([
             "h", f"h @ {self.input(k, k, scale=0.5 * k**-0.5)}", f"h - h.mean({dim}, True)", f"h.flip({dim})",
-            f"h * (t / {trips})", f"h.roll(1, {dim})", "older",
+            f"h * (t / {trips}) + t / 99", f"h.roll(1, {dim})", "older",
         ])  # fmt: skip
         seen = self.random.choice(["h", "h.sum(-1)", "h * older"])
         return (

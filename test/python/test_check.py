@@ -124,6 +124,16 @@ def test_right_solution_passes_five_jittered_trials(check):
     assert check(SOLUTION, "--seed", "1").report["trials"] == outcome.report["trials"]
 
 
+def test_a_jittered_size_may_be_aligned_and_bounded():
+    from despina._check.problem import Jitter
+
+    jitter, sizes = Jitter(), set()
+    for seed in range(40):
+        jitter.seed = seed
+        sizes.add(jitter.jitter_int(64, minimum=60, align=8))
+    assert sizes == {64, 72}
+
+
 def test_simulator_reports_counts_and_no_timings(check):
     outcome = check(SOLUTION, "--simulate", "--no-jitter", "--set", "ROWS=24", "--roofline", "roof.svg")
     assert {trial["inputs"][0] for trial in outcome.report["trials"]} == {"float32 [24, 24, 32]"}

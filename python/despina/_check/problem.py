@@ -49,12 +49,13 @@ class Jitter:
     def __init__(self) -> None:
         self.seed: int | None = None
 
-    def jitter_int(self, n: int) -> int:
+    def jitter_int(self, n: int, *, minimum: int = 1, align: int = 1) -> int:
         """`n`, give or take 15%. Within a trial the same `n` gives the same answer."""
         if self.seed is None:
             return n
         reach = int(abs(n) * _JITTER)
-        return n + random.Random(f"{self.seed} {n}").randint(-reach, reach)
+        size = n + random.Random(f"{self.seed} {n}").randint(-reach, reach)
+        return max(size // align, -(-min(minimum, n) // align)) * align
 
 
 def describe_exception(error: BaseException) -> str:
