@@ -25,7 +25,7 @@ from ._translate import Translator
 Boxed = Callable[[list[Any]], Sequence[Any]]  # It empties the list, so that the arguments can be freed.
 
 _RIVALS = 7
-_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
+NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,17 +108,17 @@ class Program:
             lines += (launch or _written_out)(list(steps)) if call is None else translator.calls[call].lines
         lines.append(f"results = {translator.results}")
 
-        mentions = [list(dict.fromkeys(_NAME.findall(line))) for line in lines]
+        mentions = [list(dict.fromkeys(NAME.findall(line))) for line in lines]
         last = {name: i for i, names in enumerate(mentions) for name in names}
         own = {*unmade, *translator.parameters * frees_parameters}
         own.update(
             name
             for call in translator.calls
             for line in call.lines
-            for name in _NAME.findall(line.partition(" = ")[0])
+            for name in NAME.findall(line.partition(" = ")[0])
         )
         # An allocation may ask a parameter for a size.
-        kept = {name for allocation in unmade.values() for name in _NAME.findall(allocation)}
+        kept = {name for allocation in unmade.values() for name in NAME.findall(allocation)}
         statements = []
         for i, (line, names) in enumerate(zip(lines, mentions, strict=True)):
             statements += [f"{name} = {unmade.pop(name)}" for name in names if name in unmade]

@@ -192,7 +192,6 @@ class _Roller:
         self.sequences: list[tuple[Node, _Recipe, Any]] = []
         self.others: dict[Node, tuple[Node, _Recipe, Any]] = {}
         self.written: list[tuple[_Slices, Node]] = []  # What the body assigns to parts of tensors.
-        self.assigned: list[Node] = []  # The same values, on the first trip.
         self.collected: list[int] = []  # The nodes whose values on all trips are joined afterwards.
         self.joins: dict[Node, tuple[int, int]] = {}  # Who does, with which, and from where in its list.
 
@@ -259,7 +258,6 @@ class _Roller:
                 or str(target.shape) != str(getattr(fake_of(node.args[2]), "shape", ""))
             ):
                 raise _Irregular
-            self.assigned.append(node.args[2])
             self.written.append((slices, self._operand(j, len(leaves) - 1, leaves[-1])))
             return
         operands = iter([self._operand(j, k, values) for k, values in enumerate(leaves)])
@@ -357,7 +355,8 @@ class _Roller:
             starts, sequences, others = ([recipe(outer) for _, recipe, _ in group] for group in groups)
             # Two states may start from one tensor, and the operator's inputs may not overlap.
             starts = [start.clone() for start in starts]
-            given = [*(self.columns[j][0] for j in (*self.states, *self.collected)), *self.assigned]
+            given = [self.columns[j][0] for j in (*self.states, *self.collected)]
+            given += [node.args[2] for node in self.trips.nodes[0] if node.target is operator.setitem]
             has_gradient = [fake_of(node).requires_grad for node in given]
             body = outer(graph.get_attr(name))
             loop = outer.call(scan, body, starts, sequences, tuple(others), has_gradient)

@@ -21,13 +21,12 @@ from torch.utils import _pytree as pytree
 from .._check.problem import Problem, Subject, blaming_problem, place
 from ._backend import trace
 from ._memory import as_traced, with_strides
-from ._program import Boxed, Options, Program
+from ._program import NAME, Boxed, Options, Program
 from ._sizes import likely
 from ._spellings import is_plain, parts_of, weights_of
 
 _JITTERED_TRIALS = 6
 _WIDTH = 110
-_NAME = re.compile(r"(?<![\w.])\w+")
 _CONSTRUCTOR = """def __init__(self, *settings):
     if settings != {!r}:
         raise ValueError({!r})
@@ -118,7 +117,7 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
     ]
     parameters = declared[: len(inputs)] + [f"input{i}" for i in range(len(declared), len(inputs))]
     *statements, last = program.statements(frees_parameters=False)
-    used = set(_NAME.findall("\n".join([*statements, last]))) | {
+    used = set(NAME.findall("\n".join([*statements, last]))) | {
         "device",
         "torch",
         "math",
@@ -197,7 +196,7 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
         "\n".join([*lines, *statements[:count], later]),
     )
     # The compiler's own variables take the plainest names that are free.
-    taken = set(_NAME.findall(text)) | {
+    taken = set(NAME.findall(text)) | {
         "device",
         *parameters,
         *keyword.kwlist,
@@ -210,7 +209,7 @@ def _forward(model: torch.nn.Module, inputs: Sequence[Any], outputs: Any, captur
     for name, wish in (wishes | {name: name.rpartition("_")[0] for name in translator.graph.buffers}).items():
         if wish.isidentifier() and wish not in taken and not wish.endswith("_kernel"):
             taken.add(spellings.setdefault(name, wish))
-    text = "\n".join([*fixed, _NAME.sub(lambda name: spellings.get(name[0], name[0]), text)])
+    text = "\n".join([*fixed, NAME.sub(lambda name: spellings.get(name[0], name[0]), text)])
     return [
         "@torch.no_grad()",
         f"def forward({', '.join(['self', *parameters])}):",
