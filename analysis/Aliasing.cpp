@@ -171,6 +171,8 @@ struct Footprint {
   uint64_t reach = 0;
   /// Whether different coordinates give different addresses.
   bool isInjective = true;
+  /// What divides the distance between any two.
+  uint64_t spacing = 0;
 };
 
 } // namespace
@@ -188,6 +190,7 @@ static std::optional<Footprint> footprintOf(const AffineIndex &index, ArrayRef<i
   Footprint footprint;
   for (auto [stride, extent] : axes) {
     footprint.isInjective &= stride > footprint.reach;
+    footprint.spacing = std::gcd(footprint.spacing, stride);
     footprint.reach += stride * (extent - 1);
   }
   return footprint;
@@ -243,6 +246,18 @@ Aliasing::Overlap Aliasing::overlapOf(Operation *earlier, Operation *later, Oper
   auto [fixed, moving] = start->split(isFixed);
   auto [otherFixed, otherMoving] = otherStart->split(isFixed);
   Polynomial distance = fixed - otherFixed;
+  // How far both move on each trip, if they do so steadily and together.
+  auto counted = dyn_cast_or_null<scf::ForOp>(loop);
+  int64_t speed = 0;
+  if (counted && distance.isZero() && moving == otherMoving) {
+    auto [each, rest] = moving.divide(Polynomial::symbol(counted.getInductionVar()));
+    if (rest.isZero() && llvm::isInt<25>(each.asConstant().value_or(0)))
+      speed = std::abs(each.asConstant().value_or(0));
+  }
+  // A column that moves along its rows may stop before it reaches the next.
+  if (std::optional<int64_t> trips = speed ? mostTripsOf(counted) : std::nullopt;
+      trips && uint64_t(speed * (*trips - 1)) < footprint->spacing && footprint->reach < 1 << 30)
+    return Overlap::None;
   uint64_t unit = std::gcd(distance.content(), std::gcd(moving.content(), otherMoving.content()));
   // Offsets wrap, after which only a power of two still divides a distance.
   if (!distance.asConstant())
@@ -251,15 +266,9 @@ Aliasing::Overlap Aliasing::overlapOf(Operation *earlier, Operation *later, Oper
     return Overlap::Any;
 
   // They cannot coincide at a constant distance, nor when both move steadily with the loop.
-  if (moving.isZero() && otherMoving.isZero() && uint32_t(distance.asConstant().value_or(0)) != 0)
+  if (speed ||
+      (moving.isZero() && otherMoving.isZero() && uint32_t(distance.asConstant().value_or(0)) != 0))
     return Overlap::None;
-  if (auto counted = dyn_cast_or_null<scf::ForOp>(loop);
-      counted && distance.isZero() && moving == otherMoving) {
-    auto [speed, rest] = moving.divide(Polynomial::symbol(counted.getInductionVar()));
-    if (rest.isZero() && speed.asConstant().value_or(0) != 0 &&
-        llvm::isInt<25>(*speed.asConstant()))
-      return Overlap::None;
-  }
   return footprint->isInjective ? Overlap::InPlace : Overlap::Any;
 }
 

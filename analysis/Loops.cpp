@@ -1,5 +1,7 @@
 #include "analysis/Loops.h"
 
+#include "analysis/Ranges.h"
+
 #include "ir/Dialect.h"
 
 #include "mlir/IR/Matchers.h"
@@ -58,6 +60,17 @@ static bool moveOut(LoopLikeOpInterface loop, Value value, unsigned depth) {
 }
 
 bool despina::moveOutOf(LoopLikeOpInterface loop, Value value) { return moveOut(loop, value, 64); }
+
+std::optional<int64_t> despina::mostTripsOf(scf::ForOp loop) {
+  Ranges ranges;
+  int64_t start = ranges.of(loop.getLowerBound()).getSignedMin().getSExtValue();
+  int64_t stop = ranges.of(loop.getUpperBound()).getSignedMax().getSExtValue();
+  int64_t step = getConstantIntValue(loop.getStep()).value_or(0), length = 0;
+  if (loop.getUnsignedCmp() || step <= 0 || llvm::SubOverflow(stop, start, length) ||
+      !llvm::isInt<32>(length))
+    return std::nullopt;
+  return llvm::divideCeilSigned(std::max<int64_t>(length, 0), step);
+}
 
 bool despina::sweepsOwnPart(tile::LoadOp load, scf::ForOp loop) {
   if (!tile::isTile(load) || loop.isDefinedOutsideOfLoop(load.getPtr()))

@@ -13,6 +13,9 @@ mlir::scf::ForOp loopCountedBy(mlir::Value value);
 /// How many trips a loop makes, as an unsigned number of its induction variable's type.
 mlir::Value tripCountOf(mlir::OpBuilder &builder, mlir::scf::ForOp loop);
 
+/// The most trips that a loop can make, if its bounds' ranges keep that within an int32.
+std::optional<int64_t> mostTripsOf(mlir::scf::ForOp loop);
+
 /// Whether a load of a tile moves with its loop through a part of the array that differs between
 /// programs: its pointers follow from a program's id, or from a start that does.
 bool sweepsOwnPart(tile::LoadOp load, mlir::scf::ForOp loop);

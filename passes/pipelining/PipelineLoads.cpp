@@ -91,8 +91,8 @@ public:
   void run();
 
 private:
-  /// The shared memory that a ring may take.
-  int64_t room() const;
+  /// The shared memory that a ring may take, if a multiprocessor is to hold so many warps.
+  int64_t room(unsigned warps) const;
   void chooseRoutes(ArrayRef<LoadOp> loads);
   unsigned stagesToFill() const;
 
@@ -107,9 +107,8 @@ private:
 
 } // namespace
 
-int64_t Pipeliner::room() const {
-  int64_t bytes =
-      Budget(options, isSparse ? std::max(kSparseWarps / options.numWarps, 1u) : 1).sharedBytes;
+int64_t Pipeliner::room(unsigned warps) const {
+  int64_t bytes = Budget(options, std::max(warps / options.numWarps, 1u)).sharedBytes;
   return bytes - SharedPlacement(loop->getParentOfType<ModuleOp>()).peakDuring(loop);
 }
 
@@ -117,7 +116,7 @@ int64_t Pipeliner::room() const {
 /// keep occupancy low or the user asks, and all do in a sparse launch. The rest wait in registers.
 void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
   bool isLong = asked || multiplies || trips >= kLongLoopTrips || isSparse;
-  int64_t left = room();
+  int64_t left = room(isSparse ? kSparseWarps : 0);
   unsigned tileWords = 0, scalarWords = 0;
   bool leavesOne = false;
   // What another load needs in order to start cannot be waiting in a ring at the time.
@@ -178,8 +177,16 @@ unsigned Pipeliner::stagesToFill() const {
     // The registers are the last stage of a private ring.
     bool isPrivate = llvm::all_of(copied, [](const RingPassage &p) { return p.isPrivate; });
     int64_t wanted = 1 + llvm::divideCeil(kBytesInFlightPerWarp * options.numWarps, slot);
-    stages = std::min({std::max(stages, wanted), std::max<int64_t>(room() / slot, 1) + isPrivate,
+    stages = std::min({std::max(stages, wanted),
+                       std::max<int64_t>(room(kSparseWarps) / slot, 1) + isPrivate,
                        int64_t(kMostStages)});
+  }
+  // Blocks of a warp or two hide each other's waits, so a deep ring must not keep them out.
+  constexpr unsigned kLeastWarps = 8;
+  if (!isSparse && stages > 2 && options.numWarps < kGroupWarps) {
+    int64_t fitting = room(kLeastWarps) / RingGeometry(ringFor(copied, 1)).slotBytes;
+    if (fitting >= 2 && fitting < stages && !isAtMost(Crowding::Alone, loop))
+      stages = fitting;
   }
   return std::min<int64_t>(stages, trips.value_or(stages) + 1);
 }

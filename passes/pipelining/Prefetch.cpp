@@ -5,7 +5,9 @@
 #include "analysis/Recompute.h"
 #include "ir/Options.h"
 #include "ir/Remarks.h"
+#include "passes/pipelining/Lines.h"
 #include "passes/pipelining/LookAhead.h"
+#include "passes/pipelining/PrefetchRows.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 
@@ -15,7 +17,6 @@ using namespace despina::tile;
 
 /// How far the requests of each warp of a sparse launch run ahead of its loads.
 constexpr int64_t kLeadBytesPerWarp = 2 << 10, kMostLeadTrips = 8;
-constexpr unsigned kLineBytes = 128;
 
 static int64_t bytesOf(ArrayRef<LoadOp> loads) {
   int64_t bytes = 0;
@@ -42,16 +43,9 @@ static SetVector<Operation *> opsBehind(ArrayRef<Value> values) {
   return ops;
 }
 
-/// Whether a load takes long runs of memory, at addresses that any thread can work out.
-static bool streams(LoadOp load) {
-  return isTile(load) && !load.getIsVolatile() &&
-         load.getSpan() * elementBytes(load.getType()) >= kLineBytes / 2 &&
-         isRecomputable(load.getPtr()) && isRecomputable(load.getMask());
-}
-
 /// Asks for each line of what a load would take with these operands.
 static void request(OpBuilder &builder, LoadOp load, Value pointers, Value mask) {
-  unsigned line = std::min(load.getSpan(), kLineBytes / elementBytes(load.getType()));
+  unsigned line = lineOf(load);
   Layout layout =
       Layout::coalesced(shapeOf(load), load.getAxis(), line, KernelOptions::of(load).numWarps);
   PrefetchOp::create(builder, load.getLoc(), recomputeIn(layout, pointers),
@@ -148,10 +142,11 @@ LogicalResult runPrefetch(ModuleOp module) {
   // Products keep their warps busy by themselves, and have their own pipelines.
   if (!isAmongProducts(kernel) && lingers(kernel.front()))
     prefetchForBlocks(kernel.front(), options.target->tuning.leadBytes);
-  kernel.walk([&](scf::ForOp loop) {
-    if (!isAmongProducts(loop))
+  SmallVector<scf::ForOp> loops;
+  kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
+  for (scf::ForOp loop : loops)
+    if (!prefetchRows(loop) && !isAmongProducts(loop))
       prefetchForTrips(loop, options.numWarps);
-  });
   return success();
 }
 

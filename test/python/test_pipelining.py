@@ -158,3 +158,36 @@ def test_a_ring_starts_afresh_in_an_outer_loop(device, arch):
     two_products_for_each_block[(1,)](device.put(q), device.put(k), device.put(v), out, 3, 2, num_warps=2)
     expected = [sum(q[b].astype(float) @ k[t].T @ v[t] for t in range(2 + b)).T for b in range(3)]
     np.testing.assert_array_equal(device.get(out), expected)
+
+
+@despina.jit
+def column_by_column(x, out, rows, PITCH: tl.constexpr, STEP: tl.constexpr):
+    """Row j of `x`, times sixteen numbers, is summed into column j."""
+    i, k = tl.arange(0, 16), tl.arange(0, 128)
+    x += tl.program_id(0) * 16 * 128
+    for j in range(0, min(rows, 16), STEP):
+        row = tl.load(x + j * 128 + k, mask=k < 100, other=0)
+        sums = tl.sum(row[None, :] * (i[:, None] + 1), 1)
+        tl.store(out + tl.program_id(0) * 16 * 32 + i * PITCH + j, sums)
+
+
+@pytest.mark.parametrize("rows", [0, 5, 16, 99])
+@pytest.mark.parametrize(
+    ("pitch", "step", "meets"), [(16, 1, False), (15, 1, True), (15, 2, False), (14, 2, True)]
+)
+def test_a_short_loop_asks_for_its_rows_at_once_and_waits_only_where_columns_meet(
+    device, monkeypatch, rows, pitch, step, meets
+):
+    monkeypatch.setenv("DESPINA_CROWDING", "ordinary")
+    monkeypatch.setenv("DESPINA_ARCH", "sm_90a")
+    x, expected = (
+        np.arange(3 * 16 * 128, dtype=np.float32).reshape(3, 16, 128) % 7,
+        np.zeros((3, 512), np.float32),
+    )
+    out = device.put(expected.copy())
+    kernel = column_by_column[(3,)](device.put(x), out, rows, pitch, step)
+    for j in range(0, min(rows, 16), step):
+        expected[:, np.arange(16) * pitch + j] = x[:, j, :100].sum(1, keepdims=True) * np.arange(1, 17)
+    np.testing.assert_array_equal(device.get(out), expected)
+    assert kernel.asm["ptx"].count("prefetch.global") == 1
+    assert ("bar.sync" in kernel.asm["ptx"] or "barrier.sync" in kernel.asm["ptx"]) == meets
