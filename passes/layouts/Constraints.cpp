@@ -1,6 +1,7 @@
 #include "passes/layouts/Constraints.h"
 
 #include "analysis/LayoutCost.h"
+#include "analysis/Products.h"
 #include "analysis/Recompute.h"
 
 using namespace mlir;
@@ -13,7 +14,11 @@ static bool isPointwise(Operation *op) {
 }
 
 LayoutConstraints::LayoutConstraints(func::FuncOp kernel, const KernelOptions &options)
-    : options(options) {
+    : options(options),
+      expectsCopyEngine(options.target.has(Feature::CopyEngine) &&
+                        anyOp(kernel, [&](Operation *op) {
+                          return isa<DotOp>(op) && suitsWarpgroups(cast<DotOp>(op), options);
+                        })) {
   kernel.walk([&](Operation *op) { findRecomputable(op); });
   kernel.walk([&](Operation *op) { joinTiles(op); });
   kernel.walk([&](Operation *op) { constrain(op); });
@@ -109,13 +114,13 @@ void LayoutConstraints::link(const Place &large, Value small, double frequency, 
                  elementBytes(small.getType()), frequency, flowsDown});
 }
 
-void LayoutConstraints::need(OpOperand &use, const Place &place) {
+void LayoutConstraints::need(OpOperand &use, const Place &place, double share) {
   if (!isTile(use.get()))
     return;
   needed.insert_or_assign(&use, place);
   // A conversion runs as often as the tile is made, or as often as it is used if that is less.
   if (isData(use.get()))
-    link(place, use.get(), cost::frequency(use.get().getParentBlock()->getTerminator()),
+    link(place, use.get(), share * cost::frequency(use.get().getParentBlock()->getTerminator()),
          /*flowsDown=*/false);
 }
 
@@ -229,15 +234,16 @@ void LayoutConstraints::constrainAccess(Operation *op) {
                 [=, frequency = cost::frequency(op)](const Layout &layout) {
                   return frequency * cost::ofAccess(layout, access);
                 });
-  for (OpOperand &use : op->getOpOperands())
-    need(use, place);
-  // A tile that comes through a ring is read from there in any layout, which is half a conversion.
+  // A tile that passes through a ring meets it in any layout, which is half a conversion.
   auto load = dyn_cast<LoadOp>(op);
-  bool streams = load && load.getReadOnly() && access.run * bytes >= kVectorBytes &&
-                 options.numStages > 1 && isa<scf::ForOp>(op->getParentOp()) &&
+  bool isWide = access.run * bytes >= kVectorBytes;
+  bool isCopied = isWide && expectsCopyEngine && shapeOf(pointers).size() == 2;
+  bool streams = isWide && options.numStages > 1 && isa<scf::ForOp>(op->getParentOp()) &&
                  multiplies(op->getParentOp());
+  for (OpOperand &use : op->getOpOperands())
+    need(use, place, isCopied && isa<StoreOp>(op) ? 0.5 : 1);
   for (Value result : op->getResults())
-    make(result, place, streams ? 0.5 : 1);
+    make(result, place, (isCopied || streams) && load && load.getReadOnly() ? 0.5 : 1);
 }
 
 void LayoutConstraints::constrainDot(DotOp dot) {

@@ -52,13 +52,14 @@ private:
   /// The operand's own place, which for a recomputable one is new.
   Place placeOf(mlir::OpOperand &use);
   /// The operand must be in the layout of `place`, if need be by a conversion.
-  void need(mlir::OpOperand &use, const Place &place);
+  void need(mlir::OpOperand &use, const Place &place, double share = 1);
   /// The result comes out in the layout of `place`, and may be converted for its users.
   void make(mlir::Value result, const Place &place, double share = 1);
   void link(const Place &large, mlir::Value small, double frequency, bool flowsDown);
   Layout resolve(const Place &place, mlir::Value tile) const;
 
   const KernelOptions &options;
+  bool expectsCopyEngine;
   LayoutGraph graph;
   llvm::DenseSet<mlir::Value> recomputable;
   llvm::EquivalenceClasses<void *> classes;

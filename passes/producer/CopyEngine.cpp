@@ -117,10 +117,10 @@ bool Planner::findFeeds() {
         options.isEnabled("feed-tiles") && !onlyLocates(load) && (!loop || multiplies(loop));
     if (isWanted || isBeside) {
       Expected<Feed> feed = Feed::of(load, addresses);
-      // Outside loops, little is gained by waking the producer's other threads.
-      if (feed && (isWanted || loop || feed->view)) {
+      // Outside loops, little is gained by waking all the producer's threads for a gather.
+      if (feed && (isWanted || loop || feed->view || isSmall(&*feed))) {
         feed->isOperand = isWanted;
-        streams |= isWanted && loop;
+        streams |= loop && (isWanted || (feed->view && holds<WarpgroupDotOp>(loop)));
         return feeds.push_back(std::move(*feed));
       }
       if (std::string reason = llvm::toString(feed.takeError()); isWanted)

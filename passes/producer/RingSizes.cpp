@@ -41,18 +41,18 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
     for (RingRequest &ring : rings)
       ring.stages = 1;
     auto two = [](const RingRequest &) { return 2u; };
-    bool content = total() <= budget && grow(Use::EachTrip, budget, two);
+    bool runsAhead = total() <= budget && grow(Use::EachTrip, budget, two);
     // The next program's first loads wait behind any that comes before its loop.
     grow(Use::EachTile, budget, two);
-    content &= grow(Use::EachTrip, budget, [](const RingRequest &ring) { return ring.wish; });
+    grow(Use::EachTrip, budget, [](const RingRequest &ring) { return ring.wish; });
     grow(Use::Staging, budget, two);
     if (mayExceedWishes)
       grow(Use::EachTrip, budget, [](const RingRequest &) { return kMostStages; });
-    return content;
+    return runsAhead;
   };
 
   // One warpgroup cannot keep the tensor cores busy by itself, so it leaves room for a second
-  // block.
+  // block, even at the price of stages: the two have as many in flight.
   if (options.numWarps == 4 && options.isEnabled("share-multiprocessors") &&
       !isAtMost(Crowding::Alone, kernel) && fill(options.target.maxSharedBytes(2)))
     return success();

@@ -1,5 +1,6 @@
 // The specialize-warps pass. See Passes.td.
 
+#include "analysis/Loops.h"
 #include "ir/Layout.h"
 #include "ir/Remarks.h"
 #include "passes/producer/Producer.h"
@@ -30,6 +31,19 @@ SmallVector<Copies, 2> dealOut(const Copies &copies) {
   if (gathers.empty() || gathers == copies || llvm::any_of(gathers, spansWarps))
     return {copies};
   return {gathers, llvm::filter_to_vector(copies, std::not_fn(isGather))};
+}
+
+/// A window's place takes dozens of scalar instructions, each of which waits for the last. Few of
+/// them change from trip to trip.
+void hoistScalars(Region &producer) {
+  producer.walk([](scf::ForOp loop) {
+    if (!loop.getOps<BeginProgramOp>().empty())
+      return;
+    for (Operation &op : llvm::make_early_inc_range(*loop.getBody()))
+      if (canRunAnywhere(&op) && op.getNumResults() && !isTile(op.getResult(0)) &&
+          llvm::all_of(op.getOperands(), [&](Value x) { return loop.isDefinedOutsideOfLoop(x); }))
+        op.moveBefore(loop);
+  });
 }
 
 } // namespace
@@ -96,6 +110,7 @@ LogicalResult runSpecializeWarps(ModuleOp module) {
     IRMapping mapping;
     slice.clone(*consumer, builder, mapping);
     YieldOp::create(builder, kernel.getLoc());
+    hoistScalars(producer);
   }
   for (Operation *step : llvm::concat<Operation *>(copies, steps))
     step->erase();

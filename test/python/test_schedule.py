@@ -264,3 +264,33 @@ def test_blocks_do_not_persist_over_lengths_from_memory(device):
     out = np.zeros((301, 64, 64), np.float32)
     kernel = segments.warmup(*map(device.put, (x, starts, out)), 64, grid=(301,))
     assert said(kernel, "TMA copy") and not said(kernel, "persistent")
+
+
+@despina.jit
+def narrowed(a, b, bias, out, count):
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(count):
+        at = (trip * 64 + i) * 64 + j
+        total = tl.dot((tl.load(a + at) * 2).to(tl.float16), tl.load(b + at).to(tl.float16), total)
+    at = (tl.program_id(0) * 64 + i) * 64 + j
+    tl.store(out + at, total + tl.load(bias + at))
+
+
+@pytest.mark.parametrize("count", [0, 2, 7])
+def test_operands_that_are_worked_on_first_come_through_the_producer(device, count):
+    a, b = (integers(7, 64, 64).astype(np.float32) for _ in "ab")
+    bias, out = integers(5, 64, 64), device.put(np.zeros((5, 64, 64), np.float16))
+    kernel = narrowed[(5,)](device.put(a), device.put(b), device.put(bias), out, count)
+    np.testing.assert_array_equal(device.get(out), (2 * a[:count] @ b[:count]).sum(0) + bias)
+    assert said(kernel, "TMA copy, in a ring") == 3
+    assert not said(kernel, "changes layout")
+
+
+def test_two_blocks_with_shallow_rings_go_before_one_with_deep_ones(device, monkeypatch):
+    monkeypatch.setenv("DESPINA_CROWDING", "ordinary")
+    a, b, bias = np.ones((128, 64), np.float32), np.ones((128, 64), np.float32), integers(64, 64)
+    out = device.put(np.zeros((64, 64), np.float16))
+    kernel = narrowed[(1,)](device.put(a), device.put(b), device.put(bias), out, 2, num_stages=5)
+    np.testing.assert_array_equal(device.get(out), 256 + bias)
+    assert said(kernel, "TMA copy, in a ring") and kernel.metadata.shared <= 113 << 10
