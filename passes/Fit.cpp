@@ -45,11 +45,12 @@ public:
   /// With as few luxuries given up as make it fit.
   Plan fit(const KernelOptions &options);
   /// With the warps on which the model expects it to run soonest.
-  Plan chooseWarps(Plan wished);
+  Plan chooseWarps(KernelOptions options);
   LogicalResult adopt(Plan plan);
 
 private:
-  Plan halveWarps(Plan wished);
+  Plan addWarps(KernelOptions options);
+  Plan halveWarps(KernelOptions options);
   void replaceModuleBy(ModuleOp other) {
     module.getBodyRegion().takeBody(other.getBodyRegion());
     module->setAttrs(other->getAttrDictionary());
@@ -101,20 +102,23 @@ Plan Fitter::fit(const KernelOptions &wished) {
 }
 
 /// In a loop that reduces, each warp shuffles on every trip, however few elements it has.
-Plan Fitter::halveWarps(Plan wished) {
+bool hasThinSums(ModuleOp module, unsigned numWarps) {
   constexpr int64_t kFewElements = 4;
-  constexpr double kLeastGain = 0.04;
-  KernelOptions options = KernelOptions::of(*original);
   auto isRepeatedSum = [](Operation *op) {
     return isa<ReduceOp>(op) && op->getParentOfType<scf::ForOp>();
   };
   auto fillsWarps = [&](Operation *op) {
     return llvm::any_of(op->getResults(), [&](Value x) {
-      return llvm::product_of(shapeOf(x)) > kFewElements * options.numWarps * kWarpSize;
+      return llvm::product_of(shapeOf(x)) > kFewElements * numWarps * kWarpSize;
     });
   };
-  if (options.numWarps < kGroupWarps || !anyOp(*original, isRepeatedSum) ||
-      anyOp(*original, fillsWarps))
+  return numWarps >= kGroupWarps && anyOp(module, isRepeatedSum) && !anyOp(module, fillsWarps);
+}
+
+Plan Fitter::halveWarps(KernelOptions options) {
+  constexpr double kLeastGain = 0.04;
+  Plan wished = fit(options);
+  if (!wished.isDone)
     return wished;
   options.numWarps /= 2;
   Plan other = fit(options);
@@ -126,22 +130,33 @@ Plan Fitter::halveWarps(Plan wished) {
   return other;
 }
 
-Plan Fitter::chooseWarps(Plan best) {
+/// What more warps might mend. Empty if nothing.
+StringRef complaintAbout(const Resources &resources, const KernelOptions &options) {
+  if (resources.spilled)
+    return "spill";
+  // Only a warpgroup reaches the faster tensor cores.
+  if (options.numWarps < kGroupWarps && options.target.has(Feature::Warpgroups))
+    return "starve the tensor cores";
+  bool hasProducer = resources.warps > options.numWarps;
+  return hasProducer && resources.blocks * options.numWarps == kGroupWarps
+             ? "leave each scheduler with one"
+             : "";
+}
+
+Plan Fitter::addWarps(KernelOptions options) {
   // The author may have measured, so a change must promise this much; half of it, to end a spill.
   constexpr double kLeastGain = 0.2;
   constexpr unsigned kMostWarps = 16;
-  KernelOptions options = KernelOptions::of(*original);
-  if (!best.isDone || !options.isEnabled("choose-warps") || mustKeepItsWarps(*original))
+  Plan best = fit(options);
+  if (!best.isDone)
     return best;
-  if (!multiplies(*original))
-    return halveWarps(std::move(best));
   unsigned wished = options.numWarps;
   Forecast forecast(*best.module);
-  // More warps share out tiles that spill, and a warpgroup reaches faster tensor cores.
-  while (options.numWarps < kMostWarps &&
-         (forecast.resources.spilled ||
-          (options.numWarps < kGroupWarps && options.target.has(Feature::Warpgroups)))) {
-    options.numWarps = forecast.resources.spilled ? 2 * options.numWarps : kGroupWarps;
+  while (options.numWarps < kMostWarps) {
+    StringRef complaint = complaintAbout(forecast.resources, options);
+    if (complaint.empty())
+      break;
+    options.numWarps = std::max(2 * options.numWarps, forecast.resources.spilled ? 0 : kGroupWarps);
     Plan other = fit(options);
     if (!other.isDone)
       break;
@@ -149,12 +164,34 @@ Plan Fitter::chooseWarps(Plan best) {
     if (next.program.clocks >
         forecast.program.clocks * (1 - kLeastGain / (forecast.resources.spilled ? 2 : 1)))
       break;
-    other.reason = llvm::formatv("runs on {0} warps, as {1} would {2}", options.numWarps, wished,
-                                 forecast.resources.spilled ? "spill" : "starve the tensor cores");
+    other.reason =
+        llvm::formatv("runs on {0} warps, as {1} would {2}", options.numWarps, wished, complaint);
     best = std::move(other);
     forecast = next;
   }
   return best;
+}
+
+Plan Fitter::chooseWarps(KernelOptions options) {
+  bool hasProducts = multiplies(*original);
+  if (!options.isEnabled("choose-warps") || mustKeepItsWarps(*original) ||
+      (!hasProducts && !hasThinSums(*original, options.numWarps)))
+    return fit(options);
+  // Warps decide the order of sums, which must not depend on the size of the launch.
+  KernelOptions usual = options;
+  usual.crowding = Crowding::Ordinary;
+  Plan chosen = hasProducts ? addWarps(usual) : halveWarps(usual);
+  if (answerAlike(options.crowding, usual.crowding, questions)) {
+    KernelOptions settled = KernelOptions::of(*chosen.module);
+    settled.crowding = options.crowding;
+    settled.attachTo(*chosen.module);
+    return chosen;
+  }
+  options.numWarps = chosen.options.numWarps;
+  questions = 0;
+  Plan plan = fit(options);
+  plan.reason = chosen.reason;
+  return plan;
 }
 
 LogicalResult Fitter::adopt(Plan plan) {
@@ -178,7 +215,6 @@ LogicalResult Fitter::adopt(Plan plan) {
 } // namespace
 
 LogicalResult despina::runFit(ModuleOp module, PipelineRunner run) {
-  KernelOptions options = KernelOptions::of(module);
   Fitter fitter(module, run);
-  return fitter.adopt(fitter.chooseWarps(fitter.fit(options)));
+  return fitter.adopt(fitter.chooseWarps(KernelOptions::of(module)));
 }

@@ -279,7 +279,7 @@ def CopyEngine : TilePass<"copy-engine"> {
     kind of ring by `tile.copy_async`. So do tiles that feed no product, unless `feed-tiles` is
     disabled or shared memory runs short.
 
-    It needs arrays that the kernel does not write, and a product's operand that is loaded in a loop.
+    It needs arrays that the kernel does not write, and a loop of large products that loads a tile.
     A kernel with no loop streams its programs instead, unless `feed-programs` is disabled.
     `specialize-warps` must follow.
   }];
@@ -307,6 +307,7 @@ def SpecializeWarps : TilePass<"specialize-warps"> {
     A producer gets some of the copies and their rings' `acquire` and `commit`, with a copy of the
     loops, branches and addresses that they need. The consumer keeps everything else. One warp
     starts the `cp.async` of small tiles and another the TMA copies. Gathered rows take all four.
+    Scalars that a producer's loop would compute alike on each trip go before it.
   }];
 }
 
@@ -384,8 +385,11 @@ def Prefetch : TilePass<"prefetch"> {
 
     There is one request for each cache line, in a layout of its own. In a sparse launch, a loop
     asks in the same way for some trips ahead of the loads that no ring took; in a fuller one, for
-    the next trip of loads narrower than a word. It is done on Hopper, in kernels without dots, for
-    addresses that follow from ranges and scalars and that differ between programs.
+    the next trip of loads narrower than a word. Neither is done among dots. A loop of at most 32
+    trips that loads short rows asks for them all, as early in the program as it can.
+
+    It is done on Hopper, for addresses that follow from ranges and scalars and that differ between
+    programs.
   }];
 }
 
@@ -424,9 +428,11 @@ def Fit : TilePass<"fit"> {
     If the plan needs more shared memory than a block has, one thing after another is given up, the
     cheapest first and `wgmma` last. Whatever turns out not to have helped is taken back.
 
-    A kernel with products that would spill, or has too few warps for `wgmma`, is also planned on
-    more warps, unless `choose-warps` is disabled. It takes them if the forecast is clearly better.
-    In the same way, a loop that reduces a few elements a thread may take half of its warps.
+    A kernel with products is also planned on more warps if it would spill, has too few for `wgmma`,
+    or would be a multiprocessor's only warpgroup. It takes them if the forecast is clearly better.
+    In the same way, a loop that reduces a few elements a thread may take half of its warps. The
+    choice is made for an ordinary launch, so that sums keep their order at any crowding.
+    Disabling `choose-warps` keeps the author's.
   }];
 }
 
@@ -453,6 +459,7 @@ def PipelineLoads : TilePass<"pipeline-loads"> {
     that needs no barrier. Small tiles are loaded one trip ahead into registers. The first trips'
     loads move up, ahead of the loop's invariants. `cp.async` needs aligned runs of four bytes.
 
+    Blocks of one or two warps give up stages, down to two, to keep eight warps on a multiprocessor.
     In a sparse launch any loop's tiles take a ring, of up to 16 stages, unless `deepen-pipelines` is
     disabled. If the number of trips is not known, a plain copy of the loop serves short runs.
   }];

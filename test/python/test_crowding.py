@@ -161,3 +161,29 @@ def test_grid_too_large_to_number_is_not_packed(monkeypatch):
     monkeypatch.setenv("DESPINA_CROWDING", "crowded")
     with pytest.raises(despina.KernelFault, match="out-of-bounds"):
         kernel[(65535, 65535)](np.zeros(1))
+
+
+@despina.jit
+def decayed(a, b, gates, out, count):
+    i, j, k = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :], tl.arange(0, 32)
+    own = tl.load(gates + i)
+    total = tl.dot(tl.load(b + i * 128 + i.T), tl.load(b + i * 64 + j))
+    for trip in range(count):
+        weights = tl.load(a + (trip * 128 + i) * 32 + k) * tl.exp(own - tl.load(gates + trip * 32 + k))
+        total = tl.dot(weights.to(tl.float16), tl.load(b + (trip * 32 + k[:, None]) * 64 + j), total)
+    tl.store(out + tl.program_id(0) * 64 + j, tl.sum(total, 0, keep_dims=True))
+
+
+@pytest.mark.parametrize("warps", [2, 4])
+def test_the_warps_that_the_model_chooses_do_not_follow_the_grid(device, monkeypatch, warps):
+    random, results = np.random.default_rng(0), []
+    given = [random.normal(size=(128, 128)).astype(dtype) for dtype in (np.float32, np.float16, np.float32)]
+    for crowding in CROWDINGS:
+        monkeypatch.setenv("DESPINA_CROWDING", crowding)
+        out = device.put(np.zeros((3, 64), np.float32))
+        compiled = decayed[(3,)](*map(device.put, given), out, 4, num_warps=warps)
+        chosen = [remark.text for remark in compiled.remarks if remark.text.startswith("runs on")]
+        results.append((chosen, device.get(out)))
+    assert results[2][0] or warps == 4
+    for result in results:
+        np.testing.assert_equal(result, results[2])
