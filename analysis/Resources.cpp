@@ -231,13 +231,16 @@ static unsigned registersTaken(func::FuncOp kernel) {
   if (!holds<ReduceOp>(kernel))
     taken += std::min(widest, 16.0) / 4;
   // So many cost no resident warp, and it uses them if there is work enough to interleave.
-  constexpr double kFree = 30;
+  KernelOptions options = KernelOptions::of(kernel);
+  const Architecture::Limits &limits = options.target->limits;
+  double free =
+      limits.registers / kWarpSize / std::min(limits.warps, limits.blocks * options.numWarps) - 2;
   // A loop keeps the addresses of a few more rows.
   if (holds<scf::ForOp>(kernel))
-    return std::lround(std::max(taken + 1 + 3 * std::clamp(loopRows - 2, 0.0, 2.0), kFree));
+    return std::lround(std::max(taken + 1 + 3 * std::clamp(loopRows - 2, 0.0, 2.0), free));
   // With no loop there are no counters, and a quarter of many loads can start late.
   taken -= 3 + std::clamp(loaded - 8, 0.0, 48.0) / 4;
-  return std::lround(taken + std::clamp(kFree - taken, 0.0, work));
+  return std::lround(taken + std::clamp(free - taken, 0.0, work));
 }
 
 Resources::Resources(ModuleOp module) {
