@@ -120,7 +120,9 @@ bool Planner::findFeeds() {
       // Outside loops, little is gained by waking all the producer's threads for a gather.
       if (feed && (isWanted || loop || feed->view || isSmall(&*feed))) {
         feed->isOperand = isWanted;
-        streams |= loop && (isWanted || (feed->view && holds<WarpgroupDotOp>(loop)));
+        // A loop that carries nothing is mostly short, and as well served by more blocks.
+        streams |= loop && (isWanted ||
+                            (feed->view && loop.getNumResults() && holds<WarpgroupDotOp>(loop)));
         return feeds.push_back(std::move(*feed));
       }
       if (std::string reason = llvm::toString(feed.takeError()); isWanted)
@@ -130,6 +132,12 @@ bool Planner::findFeeds() {
     }
     leavesStreams |= loop && !onlyLocates(load);
   });
+  // Nor is a small one worth a warp of its own.
+  auto isLoneGather = [](const Feed &feed) {
+    return !feed.view && !feed.isOperand && !feed.passage.load->getParentOfType<scf::ForOp>();
+  };
+  if (llvm::all_of(feeds, [&](const Feed &feed) { return feed.view || isLoneGather(feed); }))
+    llvm::erase_if(feeds, isLoneGather);
   // Transposing sets such a loop's pace. With a producer beside it, it measured 5 to 13% slower.
   if (streams && transposes)
     for (Feed &feed : feeds)

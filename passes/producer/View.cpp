@@ -2,6 +2,7 @@
 
 #include "analysis/HostExprs.h"
 #include "ir/Options.h"
+#include "ir/SharedLayout.h"
 #include "passes/producer/BoundedView.h"
 #include "passes/producer/ShiftedView.h"
 #include "passes/producer/Unobserved.h"
@@ -18,14 +19,27 @@ llvm::Expected<std::unique_ptr<View>> View::of(Operation *op, unsigned axis, Add
   if (form->strides[axis] != 1 || !form->strides[1 - axis].allSymbols(isLaunchInvariant))
     return because("its rows are not contiguous and a fixed distance apart");
 
-  // A shifted view asks less of the launch.
-  std::unique_ptr<View> view = std::make_unique<ShiftedView>(op, axis, addresses, *form);
-  if (KernelOptions::of(op).isEnabled("shift-views") && !llvm::errorToBool(view->recover()))
+  // A shifted view asks less of the launch. Its four axes cost the copy engine more for each row,
+  // which shows where a window comes as several panels that are narrower than a line.
+  int64_t rowBytes = shapeOf(Access::of(op)->pointers)[axis] *
+                     elementBytes(pointeeTypeOf(form->pointer.getType()));
+  bool isNarrow = rowBytes > kBankLineBytes && rowBytes % kBankLineBytes;
+  auto recovered = [](std::unique_ptr<View> view) -> llvm::Expected<std::unique_ptr<View>> {
+    if (Error error = view->recover())
+      return error;
     return view;
-  view = std::make_unique<BoundedView>(op, axis, addresses, *form);
-  if (Error error = view->recover())
-    return error;
-  return view;
+  };
+  auto bounded = [&] {
+    return recovered(std::make_unique<BoundedView>(op, axis, addresses, *form));
+  };
+  auto shifted = [&] {
+    return recovered(std::make_unique<ShiftedView>(op, axis, addresses, *form));
+  };
+  if (!KernelOptions::of(op).isEnabled("shift-views"))
+    return bounded();
+  if (auto view = llvm::expectedToOptional(isNarrow ? bounded() : shifted()))
+    return std::move(*view);
+  return isNarrow ? shifted() : bounded();
 }
 
 View::View(Operation *op, unsigned axis, Addresses &addresses, AffineForm form)

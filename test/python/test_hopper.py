@@ -96,7 +96,8 @@ def test_each_spelling_becomes_bulk_copies(device, kernel):
 def test_every_trip_count(device, tile, warps):
     for trips in (0, 1, 2, 3, 8, 9, 17):
         compiled = multiply(device, masked, 136, 136, max(32 * trips - 8, 0), tile, num_warps=warps)
-        assert bulk_loads(compiled)
+        # Narrow panels take a view with extents, and none of those can be zero.
+        assert bulk_loads(compiled) == (trips > 0 or tile[1] != 96)
 
 
 def test_blocks_run_many_programs_and_an_odd_number(device):
