@@ -40,9 +40,8 @@ void hoistScalars(Region &producer) {
     if (!loop.getOps<BeginProgramOp>().empty())
       return;
     for (Operation &op : llvm::make_early_inc_range(*loop.getBody()))
-      if (canRunAnywhere(&op) && op.getNumResults() && !isTile(op.getResult(0)) &&
-          llvm::all_of(op.getOperands(), [&](Value x) { return loop.isDefinedOutsideOfLoop(x); }))
-        op.moveBefore(loop);
+      if (op.getNumResults() && !isTile(op.getResult(0)))
+        moveOutOf(loop, op.getResult(0));
   });
 }
 

@@ -24,22 +24,17 @@ llvm::Expected<std::unique_ptr<View>> View::of(Operation *op, unsigned axis, Add
   int64_t rowBytes = shapeOf(Access::of(op)->pointers)[axis] *
                      elementBytes(pointeeTypeOf(form->pointer.getType()));
   bool isNarrow = rowBytes > kBankLineBytes && rowBytes % kBankLineBytes;
-  auto recovered = [](std::unique_ptr<View> view) -> llvm::Expected<std::unique_ptr<View>> {
-    if (Error error = view->recover())
-      return error;
-    return view;
-  };
-  auto bounded = [&] {
-    return recovered(std::make_unique<BoundedView>(op, axis, addresses, *form));
-  };
-  auto shifted = [&] {
-    return recovered(std::make_unique<ShiftedView>(op, axis, addresses, *form));
-  };
-  if (!KernelOptions::of(op).isEnabled("shift-views"))
-    return bounded();
-  if (auto view = llvm::expectedToOptional(isNarrow ? bounded() : shifted()))
-    return std::move(*view);
-  return isNarrow ? shifted() : bounded();
+  SmallVector<std::unique_ptr<View>, 2> views;
+  if (KernelOptions::of(op).isEnabled("shift-views"))
+    views.push_back(std::make_unique<ShiftedView>(op, axis, addresses, *form));
+  views.push_back(std::make_unique<BoundedView>(op, axis, addresses, *form));
+  if (isNarrow)
+    std::ranges::reverse(views);
+  if (views.size() > 1 && !llvm::errorToBool(views.front()->recover()))
+    return std::move(views.front());
+  if (Error error = views.back()->recover())
+    return error;
+  return std::move(views.back());
 }
 
 View::View(Operation *op, unsigned axis, Addresses &addresses, AffineForm form)
