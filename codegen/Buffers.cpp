@@ -1,16 +1,29 @@
 // Rules for tiles that live in shared memory.
 
+#include "analysis/Recompute.h"
+#include "analysis/shared/Scratch.h"
 #include "analysis/shared/SharedUses.h"
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"
 
 using namespace despina;
 
+/// Whether another stage will fence before the threads next meet, which serves this one too.
+static bool isFencedLater(tile::StageOp stage) {
+  for (mlir::Operation *op = stage->getNextNode(); op; op = op->getNextNode()) {
+    if (auto other = llvm::dyn_cast<tile::StageOp>(op); other && feedsWarpgroupDot(other))
+      return true;
+    if (!llvm::isa<tile::LoadOp>(op) && (!followsAnyLayout(op) || scratchBytes(op)))
+      break;
+  }
+  return false;
+}
+
 static void emitStage(Emitter &e, tile::StageOp op) {
   llvm::Value *address = e.sharedAddress(op);
   writeShared(e, address, SharedLayout(op.getType()), e.layout(op.getSource()),
               [&](unsigned reg) { return e.element(op.getSource(), reg); });
-  if (feedsWarpgroupDot(op.getResult()))
+  if (feedsWarpgroupDot(op.getResult()) && !isFencedLater(op))
     e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
   e.define(op.getResult(), address);
 }
