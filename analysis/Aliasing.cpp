@@ -266,8 +266,12 @@ Aliasing::Overlap Aliasing::overlapOf(Operation *earlier, Operation *later, Oper
     return Overlap::Any;
 
   // They cannot coincide at a constant distance, nor when both move steadily with the loop.
-  if (speed ||
-      (moving.isZero() && otherMoving.isZero() && uint32_t(distance.asConstant().value_or(0)) != 0))
+  uint32_t apart = distance.asConstant().value_or(0);
+  if (speed || (moving.isZero() && otherMoving.isZero() && apart))
+    return Overlap::None;
+  // Nor can moves that are multiples of a power of two make up a distance that is not.
+  uint64_t period = std::gcd(std::gcd(moving.content(), otherMoving.content()), uint64_t{1} << 32);
+  if (apart % period && std::gcd(uint64_t(apart), period) > footprint->reach)
     return Overlap::None;
   return footprint->isInjective ? Overlap::InPlace : Overlap::Any;
 }

@@ -18,6 +18,16 @@ static Value unconverted(StoreOp store) {
   return convert ? convert.getSource() : store.getValue();
 }
 
+/// Whether two stores of one program may write the same element, on any trips.
+static bool mayMeet(StoreOp a, StoreOp b, Aliasing &aliasing) {
+  if (a->getBlock() != b->getBlock() || aliasing.mayOverlap(a, b))
+    return true;
+  for (Operation *loop = a; (loop = loop->getParentOfType<LoopLikeOpInterface>());)
+    if (aliasing.mayOverlap(a, b, loop) || aliasing.mayOverlap(b, a, loop))
+      return true;
+  return false;
+}
+
 Expected<BulkStore> BulkStore::of(StoreOp store, Addresses &addresses) {
   Value value = unconverted(store);
   unsigned bytes = elementBytes(value.getType());
@@ -46,7 +56,8 @@ Expected<BulkStore> BulkStore::of(StoreOp store, Addresses &addresses) {
     std::optional<Access> access = Access::of(op);
     bool meets = access && op != store &&
                  (isa<AtomicOp, CompareExchangeOp>(op) ||
-                  addresses.aliasing.mayAlias(access->pointers, store.getPtr()));
+                  (addresses.aliasing.mayAlias(access->pointers, store.getPtr()) &&
+                   (!isa<StoreOp>(op) || mayMeet(store, cast<StoreOp>(op), addresses.aliasing))));
     return meets ? WalkResult::interrupt() : WalkResult::advance();
   });
   if (alone.wasInterrupted())

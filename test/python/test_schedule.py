@@ -294,3 +294,44 @@ def test_two_blocks_with_shallow_rings_go_before_one_with_deep_ones(device, monk
     kernel = narrowed[(1,)](device.put(a), device.put(b), device.put(bias), out, 2, num_stages=5)
     np.testing.assert_array_equal(device.get(out), 256 + bias)
     assert said(kernel, "TMA copy, in a ring") and kernel.metadata.shared <= 113 << 10
+
+
+@despina.jit
+def two_stores(a, out, count, APART: tl.constexpr):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(count):
+        x = tl.load(a + trip * 4096 + at)
+        total = tl.dot(x, x, total)
+        tl.store(out + trip * 8192 + at, total)
+        tl.store(out + trip * 8192 + APART + at, -total)
+
+
+@pytest.mark.parametrize(
+    ("apart", "copies"), [(4096, 2), (0, 0), (2048, 0), (6144, 0), (8192, 0), (12288, 2)]
+)
+def test_stores_to_one_array_are_tma_copies_only_if_they_never_meet(device, apart, copies):
+    a, expected = integers(5, 64, 64), np.zeros(7 * 8192, np.float32)
+    out = device.put(expected.copy())
+    kernel = two_stores[(1,)](device.put(a), out, 5, apart)
+    for trip, total in enumerate(np.cumsum(a.astype(np.float32) @ a, 0)):
+        expected[trip * 8192 :][:4096] = total.ravel()
+        expected[trip * 8192 + apart :][:4096] = -total.ravel()
+    np.testing.assert_array_equal(device.get(out), expected)
+    assert sum(remark.text == "TMA copy" for remark in kernel.remarks) == copies
+
+
+@despina.jit
+def times_weights(a, w, out, count):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    for trip in range(count):
+        product = tl.dot(tl.load(a + trip * 4096 + at), tl.load(w + at), input_precision="tf32x3")
+        tl.store(out + trip * 4096 + at, product)
+
+
+def test_the_terms_of_an_operand_share_one_fence(device):
+    a, w = integers(3, 64, 64).astype(np.float32), integers(64, 64).astype(np.float32)
+    out = device.put(np.zeros_like(a))
+    kernel = times_weights[(1,)](device.put(a), device.put(w), out, 3)
+    np.testing.assert_array_equal(device.get(out), a @ w)
+    assert kernel.asm["ptx"].count("fence.proxy.async") == 1
