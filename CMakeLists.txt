@@ -22,6 +22,9 @@ despina_tablegen(passes/Passes.td passes/Passes.h.inc -gen-pass-decls -name Tile
 despina_library(codegen EMBED ${DESPINA_LIBDEVICE} LINK despina_analysis ${DESPINA_LLVM_BACKEND})
 despina_library(runtime NO_MLIR LINK despina_target ${CMAKE_DL_LIBS})
 despina_library(jit LINK despina_frontend despina_passes despina_codegen despina_runtime)
+# Each launch runs through these.
+set_source_files_properties(jit/CompiledKernel.cpp jit/Kernel.cpp jit/Specialize.cpp
+  PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 add_subdirectory(graph)
 
 include(cmake/Package.cmake)

@@ -6,6 +6,8 @@
 #include "runtime/cuda/Gpu.h"
 #include "runtime/sim/Simulator.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace llvm;
 
 namespace despina {

@@ -8,6 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 Python_add_library(despina_python MODULE WITH_SOABI ${sources})
 set_target_properties(despina_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/despina)
+target_compile_options(despina_python PRIVATE -O2) # Each launch runs through it.
 target_precompile_headers(despina_python PRIVATE <python/native/Precompiled.h>)
 target_include_directories(despina_python SYSTEM PRIVATE ${pybind11_include})
 target_compile_definitions(despina_python PRIVATE DESPINA_VERSION="${PROJECT_VERSION}")

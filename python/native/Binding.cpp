@@ -228,10 +228,10 @@ void Binding::addArray(const Array &array) {
     otherStreams.push_back(*stream);
 }
 
-void Binding::addRunTime(CallArgument argument) {
-  argument.specializeOnValue = parameter->specializeOnValue;
-  argument.specializeOnAlignment = parameter->specializeOnAlignment;
-  call.arguments.push_back(argument);
+void Binding::addRunTime(const CallArgument &argument) {
+  CallArgument &added = call.arguments.emplace_back(argument);
+  added.specializeOnValue = parameter->specializeOnValue;
+  added.specializeOnAlignment = parameter->specializeOnAlignment;
   appendToKey('r');
 }
 
@@ -263,7 +263,8 @@ void Binding::addConstant(py::handle value, KernelArgument *shape) {
 
 void Binding::appendToKey(char tag, StringRef bytes) {
   call.constants.push_back(tag);
-  call.constants.append(bytes);
+  if (!bytes.empty())
+    call.constants.append(bytes);
 }
 
 void Binding::appendToKey(char tag, uint64_t word) {

@@ -53,7 +53,7 @@ private:
   void addInteger(py::handle value, std::optional<ScalarType> type, bool isPointer = false);
   void addFloat(double value);
   void addArray(const Array &array);
-  void addRunTime(CallArgument argument);
+  void addRunTime(const CallArgument &argument);
 
   void appendToKey(char tag, llvm::StringRef bytes = "");
   void appendToKey(char tag, uint64_t word);

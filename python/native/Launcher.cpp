@@ -319,7 +319,7 @@ Launcher::Selected Launcher::select(const Values &values, const Binding &binding
     if (Replay::recording)
       Replay::recording->push_back({version, binding.call});
     if (auto found = version->wrappers.find(code.get()); found != version->wrappers.end())
-      return {code, found->second};
+      return {std::move(code), found->second};
     py::object wrapper = owner.attr("_wrap")(std::const_pointer_cast<CompiledKernel>(code),
                                              byName(values), toKeywords(binding.call.options));
     return {code, version->wrappers.try_emplace(code.get(), wrapper).first->second};
@@ -365,7 +365,11 @@ void defineFastMethod(py::handle type, const char *name) {
       size_t keywordCount = keywords ? PyTuple_GET_SIZE(keywords) : 0;
       Invocation invocation{arguments[0], ArrayRef(arguments + 1, count - 1),
                             ArrayRef(arguments + count, keywordCount), keywords};
-      return (py::handle(self).cast<Launcher &>().*Method)(invocation).release().ptr();
+      // Python has checked the type of `self`, which a cast would look up again.
+      auto held = reinterpret_cast<py::detail::instance *>(self)->get_value_and_holder();
+      if (!held.holder_constructed())
+        raise(PyExc_TypeError, "the launcher has not been initialized");
+      return (held.value_ptr<Launcher>()->*Method)(invocation).release().ptr();
     } catch (py::error_already_set &error) {
       error.restore();
     } catch (const py::builtin_exception &error) {

@@ -33,7 +33,6 @@ namespace despina {
   X(cuGetErrorName, "cuGetErrorName")                                                              \
   X(cuGetErrorString, "cuGetErrorString")                                                          \
   X(cuInit, "cuInit")                                                                              \
-  X(cuLaunchKernel, "cuLaunchKernel")                                                              \
   X(cuLaunchKernelEx, "cuLaunchKernelEx")                                                          \
   X(cuMemAlloc, "cuMemAlloc_v2")                                                                   \
   X(cuMemAllocFromPoolAsync, "cuMemAllocFromPoolAsync")                                            \

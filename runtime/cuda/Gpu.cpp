@@ -98,17 +98,6 @@ public:
   const KernelResources &resources() const override { return used; }
 
   Error launch(const Launch &launch) const override {
-    return gpu.run(Twine("launch ") + name, [&] {
-      if (launch.cooperative || launch.dependent)
-        return launchWithAttributes(launch);
-      return gpu.driver.cuLaunchKernel(function, launch.blocks[0], launch.blocks[1],
-                                       launch.blocks[2], threads, 1, 1, sharedBytes,
-                                       toDriver(launch.stream), launch.parameters, nullptr);
-    });
-  }
-
-private:
-  CUresult launchWithAttributes(const Launch &launch) const {
     CUlaunchAttribute attribute = {};
     // Starting early is only a wish, and a grid that needs the whole GPU could not.
     if (launch.cooperative) {
@@ -119,11 +108,15 @@ private:
       attribute.value.programmaticStreamSerializationAllowed = 1;
     }
     auto [x, y, z] = launch.blocks;
-    CUlaunchConfig config = {x,          y, z, threads, 1, 1, sharedBytes, toDriver(launch.stream),
-                             &attribute, 1};
-    return gpu.driver.cuLaunchKernelEx(&config, function, launch.parameters, nullptr);
+    CUlaunchConfig config = {x, y, z, threads, 1, 1, sharedBytes, toDriver(launch.stream)};
+    config.attrs = &attribute;
+    config.numAttrs = launch.cooperative || launch.dependent;
+    return gpu.run(Twine("launch ") + name, [&] {
+      return gpu.driver.cuLaunchKernelEx(&config, function, launch.parameters, nullptr);
+    });
   }
 
+private:
   const Gpu &gpu;
   std::string name;
   unsigned threads;

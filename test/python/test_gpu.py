@@ -157,7 +157,7 @@ def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
     "function, status, kind, words",
     [
         (
-            "cuLaunchKernel",
+            "cuLaunchKernelEx",
             700,
             despina.DriverError,
             "cannot launch increment(?s:.*)an earlier kernel faulted",
@@ -169,7 +169,7 @@ def test_a_launch_goes_to_its_arrays_device_and_stream(mock):
             "cannot load increment(?s:.*)free some device memory",
         ),
         ("cuModuleLoadDataEx", 222, despina.DriverError, "cannot assemble increment(?s:.*)driver is too old"),
-        ("cuLaunchKernel", 701, despina.OutOfResources, "lower num_warps"),
+        ("cuLaunchKernelEx", 701, despina.OutOfResources, "lower num_warps"),
     ],
 )
 def test_a_driver_failure_says_what_to_do(mock, monkeypatch, function, status, kind, words):
