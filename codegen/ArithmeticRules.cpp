@@ -186,6 +186,14 @@ static llvm::Value *emitCmpI(Emitter &e, arith::CmpIOp op, unsigned reg) {
                                                  P::ICMP_UGT, P::ICMP_UGE};
   Elements x = operandsAt(e, op, reg);
   P::Predicate predicate = kPredicates[unsigned(op.getPredicate())];
+  // A mask such as `arange(0, 16) >= 9` is the same in every thread for most registers, and what it
+  // turns off there is never computed.
+  auto bitsOf = [&](llvm::Value *value) {
+    return llvm::computeKnownBits(value, e.module().getDataLayout());
+  };
+  if (tile::isTile(op.getType()))
+    if (std::optional<bool> known = llvm::ICmpInst::compare(bitsOf(x[0]), bitsOf(x[1]), predicate))
+      return e.getInt1(*known);
   if (tile::isTile(op.getType()) && !llvm::ICmpInst::isEquality(predicate)) {
     unsigned below = llvm::ICmpInst::isLT(predicate) || llvm::ICmpInst::isGE(predicate) ? 0 : 1;
     x[below] = roundDownAgainst(e, x[below], x[1 - below]);
