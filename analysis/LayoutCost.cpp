@@ -37,6 +37,23 @@ Layout cost::blocked(ArrayRef<int64_t> shape, unsigned scanAxis, unsigned vector
           ArrayRef(bits).drop_front(kLaneBits)};
 }
 
+Layout cost::turning(ArrayRef<int64_t> shape, unsigned from, unsigned elementBytes,
+                     unsigned numWarps) {
+  IndexSpace space(shape);
+  unsigned threadBits = kLaneBits + llvm::Log2_32(numWarps);
+  int held = std::max(int(space.bits()) - int(threadBits), 0);
+  int widest = int(llvm::Log2_32(kVectorBytes / elementBytes));
+  int written = std::clamp(held - std::max(widest - 2, 0), 0, widest);
+  int read = std::min(held - written, widest);
+
+  SmallVector<uint32_t> bits;
+  for (auto [axis, first] : {std::pair(1 - from, written), std::pair(from, read)})
+    for (unsigned n = first; n < space.width(axis); ++n)
+      bits.push_back(space.bit(axis, n));
+  bits.resize(threadBits);
+  return Layout(space, ArrayRef(bits).take_front(kLaneBits), ArrayRef(bits).drop_front(kLaneBits));
+}
+
 double cost::words(const Layout &layout, unsigned elementBytes) {
   return std::ceil(layout.numLiveRegisters() * elementBytes / 4.0);
 }

@@ -23,6 +23,10 @@ struct Access {
 /// For a scan across rows: each thread holds a block of `vector` columns and of consecutive rows.
 Layout blocked(llvm::ArrayRef<int64_t> shape, unsigned scanAxis, unsigned vector,
                unsigned numWarps);
+/// For a matrix that is read in vectors along axis `from`, and written in vectors along the other:
+/// each thread holds a small block.
+Layout turning(llvm::ArrayRef<int64_t> shape, unsigned from, unsigned elementBytes,
+               unsigned numWarps);
 
 /// The 32-bit words that a thread's share of a tile fills.
 double words(const Layout &layout, unsigned elementBytes);

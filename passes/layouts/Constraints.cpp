@@ -262,10 +262,23 @@ void LayoutConstraints::constrainDot(DotOp dot) {
       need(dot->getOpOperand(operand), places[operand]);
     else if (plan.route(operand) == DotPlan::Route::Streamed)
       needed.try_emplace(&dot->getOpOperand(operand), places[operand]);
+    else if (auto forced = plan.forcedPanels(operand); forced && isData(forced->first))
+      constrainStaging(forced->first, forced->second);
   }
   need(dot.getAccMutable(), places[2]);
   make(dot, places[2]);
   plans.emplace_back(plan, places);
+}
+
+void LayoutConstraints::constrainStaging(Value tile, const SharedLayout &panels) {
+  Place place = placeOf(tile);
+  double runs = cost::frequency(tile.getParentBlock()->getTerminator());
+  graph.addCost(place.node, place.space, [=, target = options.target](const Layout &layout) {
+    bool matrices = AccessForm::canStoreMatrices(layout, target);
+    return runs * AccessForm::widest(layout, panels, matrices).cost(layout);
+  });
+  graph.suggest(place.node, cost::turning(shapeOf(tile), 1 - matchPanels(panels)->axis,
+                                          panels.elementBytes(), options.numWarps));
 }
 
 void LayoutConstraints::constrainScan(ScanOp scan, const Place &place) {

@@ -41,6 +41,7 @@ private:
   void constrain(mlir::Operation *op);
   void constrainAccess(mlir::Operation *op);
   void constrainDot(tile::DotOp dot);
+  void constrainStaging(mlir::Value tile, const SharedLayout &panels);
   void constrainScan(tile::ScanOp scan, const Place &place);
   void constrainReduction(tile::ReduceOp reduce);
   void constrainMove(mlir::Operation *op);

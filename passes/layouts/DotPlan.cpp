@@ -2,7 +2,6 @@
 
 #include "analysis/LayoutCost.h"
 #include "ir/Remarks.h"
-#include "ir/SharedLayout.h"
 
 using namespace mlir;
 using namespace despina;
@@ -146,6 +145,16 @@ std::vector<DotPlan::Candidate> DotPlan::candidates() const {
       all.push_back({layouts, total});
     }
   return all;
+}
+
+std::optional<std::pair<Value, SharedLayout>> DotPlan::forcedPanels(unsigned operand) const {
+  Source source(dot->getOperand(operand));
+  if (!warpgroups || routes[operand] != Route::Shared || bytes == 2 || source.load())
+    return std::nullopt;
+  ArrayRef<int64_t> extents = shapeOf(source.value);
+  unsigned kAxis = (operand == 0) != source.transposed ? 1 : 0;
+  unsigned rowBytes = std::gcd<int64_t>(extents[kAxis] * bytes, kBankLineBytes);
+  return {{source.value, SharedLayout::swizzledPanels(extents, bytes, kAxis, rowBytes)}};
 }
 
 Value DotPlan::stageForWarpgroups(unsigned operand, const DotLayouts &layouts) const {

@@ -5,6 +5,7 @@
 #include "analysis/Products.h"
 #include "ir/DotLayouts.h"
 #include "ir/Options.h"
+#include "ir/SharedLayout.h"
 
 namespace despina {
 
@@ -32,6 +33,8 @@ public:
   /// Once every tile has its layout: stages the shared operands, and makes a warpgroup product of
   /// a dot that is to be one.
   void realize(const DotLayouts &layouts);
+  /// For a computed operand that `wgmma` can only read along K: the tile, and where it must go.
+  std::optional<std::pair<mlir::Value, SharedLayout>> forcedPanels(unsigned operand) const;
 
 private:
   Route chooseRoute(unsigned operand) const;

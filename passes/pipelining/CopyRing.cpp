@@ -1,7 +1,10 @@
 #include "passes/pipelining/CopyRing.h"
 
+#include "analysis/Affine.h"
+#include "analysis/LayoutCost.h"
 #include "analysis/Recompute.h"
 #include "analysis/shared/SharedPlacement.h"
+#include "analysis/shared/SharedUses.h"
 #include "passes/pipelining/LookAhead.h"
 
 using namespace mlir;
@@ -32,31 +35,45 @@ SharedLayout privateLayout(const Layout &layout, unsigned axis, unsigned run, un
   return {layout.space(), bytes, offsets};
 }
 
-/// For a tile that only passes through registers on its way to panels along the other axis: each
-/// thread takes a small block, which it reads in vectors along one axis and writes along the other.
+/// For a tile that only passes through registers on its way to panels along the other axis.
 std::optional<Layout> turningLayout(LoadOp load) {
   auto stage = load->hasOneUse() ? dyn_cast<StageOp>(*load->user_begin()) : nullptr;
   if (!stage || shapeOf(load).size() != 2 || !fillsWithZero(load))
     return std::nullopt;
-  Layout own = layoutOf(load);
-  const IndexSpace &space = own.space();
-  unsigned bytes = elementBytes(load.getType()), from = load.getAxis(), to = 1 - from;
-  int held = int(own.registers().inputBits()), widest = int(llvm::Log2_32(kVectorBytes / bytes));
-  int written = std::clamp(held - std::max(widest - 2, 0), 0, widest);
-  int read = std::min(held - written, widest);
+  return cost::turning(shapeOf(load), load.getAxis(), elementBytes(load.getType()),
+                       KernelOptions::of(load).numWarps);
+}
 
-  SmallVector<uint32_t> bits;
-  for (auto [axis, first] : {std::pair(to, written), std::pair(from, read)})
-    for (unsigned n = first; n < space.width(axis); ++n)
-      bits.push_back(space.bit(axis, n));
-  bits.resize(own.threads().inputBits());
-  return Layout(space, ArrayRef(bits).take_front(kLaneBits), ArrayRef(bits).drop_front(kLaneBits));
+/// One whose copies take whole lines, whatever the layout in which the tile is read.
+std::optional<RingPassage> coalescedPassageOf(LoadOp load) {
+  unsigned axis = load.getAxis(), bytes = elementBytes(load.getType()), run = widestCopyOf(load);
+  if (run * bytes < kLeastCopyBytes || !isRecomputable(load.getPtr()) ||
+      !isRecomputable(load.getMask()))
+    return std::nullopt;
+  Layout copier = Layout::coalesced(shapeOf(load), axis, run, KernelOptions::of(load).numWarps);
+  return RingPassage{.load = load,
+                     .shared = SharedLayout::forCopies(copier, axis, run, layoutOf(load), bytes),
+                     .run = run,
+                     .copier = copier};
+}
+
+/// Such a loop often makes one trip, of which copies for the next would be a good part.
+bool stridesOverGrid(scf::ForOp loop) {
+  return !AffineAnalysis().polynomialOf(loop.getStep()).allSymbols([](Value symbol) {
+    return !symbol.getDefiningOp<NumProgramsOp>();
+  });
 }
 
 void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage> passages,
           unsigned distance) {
   FutureTrip trip(builder, loop, distance);
   auto slot = AcquireOp::create(builder, loop.getLoc(), ring);
+  auto commit = CommitOp::create(builder, loop.getLoc(), ring);
+  builder.setInsertionPoint(commit);
+  if (builder.getInsertionBlock() == loop.getBody() && distance &&
+      isPerThread(ring.getDefiningOp()) && stridesOverGrid(loop))
+    builder.setInsertionPointToStart(
+        scf::IfOp::create(builder, loop.getLoc(), trip.happens()).thenBlock());
   for (auto [passage, buffer] : llvm::zip(passages, slot.getBuffers())) {
     LoadOp load = passage.load;
     Value pointers = trip.valueOf(load.getPtr()), mask = trip.maskOf(load);
@@ -68,7 +85,7 @@ void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage>
                         load.getEviction(), load.getAxis(), load.getSpan(), passage.run,
                         passage.run);
   }
-  CommitOp::create(builder, loop.getLoc(), ring);
+  builder.setInsertionPointAfter(commit);
 }
 
 } // namespace
@@ -81,17 +98,7 @@ std::optional<RingPassage> despina::passageOf(LoadOp load, bool mayWiden) {
   unsigned axis = load.getAxis(), bytes = elementBytes(load.getType());
   unsigned widest = widestCopyOf(load);
   unsigned run = std::min(widest, layout.runAlong(axis));
-  auto widened = [&]() -> std::optional<RingPassage> {
-    if (!mayWiden || widest == run || widest * bytes < kLeastCopyBytes ||
-        !isRecomputable(load.getPtr()) || !isRecomputable(load.getMask()))
-      return std::nullopt;
-    Layout copier =
-        Layout::coalesced(shapeOf(load), axis, widest, KernelOptions::of(load).numWarps);
-    return RingPassage{.load = load,
-                       .shared = SharedLayout::forCopies(copier, axis, widest, layout, bytes),
-                       .run = widest,
-                       .copier = copier};
-  };
+  auto widened = [&] { return mayWiden && widest > run ? coalescedPassageOf(load) : std::nullopt; };
   if (run * bytes < kLeastCopyBytes)
     return widened();
 
@@ -114,6 +121,20 @@ std::optional<RingPassage> despina::passageOf(LoadOp load, bool mayWiden) {
   return RingPassage{load,  SharedLayout::forCopies(layout, axis, run, readers, bytes),
                      run,   isStaged,
                      false, turning};
+}
+
+void despina::coalesceIfShared(MutableArrayRef<RingPassage> passages) {
+  if (llvm::all_of(passages, [](const RingPassage &each) { return each.isPrivate; }))
+    return;
+  for (RingPassage &passage : passages) {
+    LoadOp load = passage.load;
+    std::optional<RingPassage> other =
+        passage.isStaged || passage.copier ? std::nullopt : coalescedPassageOf(load);
+    cost::Access access = {elementBytes(load.getType()), load.getAxis(), load.getSpan(),
+                           widestCopyOf(load), false};
+    if (other && cost::ofAccess(*other->copier, access) < cost::ofAccess(layoutOf(load), access))
+      passage = *other;
+  }
 }
 
 RingType despina::ringFor(ArrayRef<RingPassage> passages, unsigned slots) {

@@ -10,6 +10,10 @@ namespace despina {
 /// fewer threads may copy longer runs than the load's own layout has.
 std::optional<RingPassage> passageOf(tile::LoadOp load, bool mayWiden);
 
+/// Once some tile of a ring needs a barrier, the others gain nothing from being copied by the
+/// threads that read them, and are copied a line at a time.
+void coalesceIfShared(llvm::MutableArrayRef<RingPassage> passages);
+
 tile::RingType ringFor(llvm::ArrayRef<RingPassage> passages, unsigned slots);
 
 /// Returns the number of stages, which is less than `stages` if shared memory has no room for more.

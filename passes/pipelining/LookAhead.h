@@ -26,6 +26,7 @@ public:
   mlir::Value valueOf(mlir::Value value);
   /// A load's mask on that trip: false everywhere if there is no such trip.
   mlir::Value maskOf(tile::LoadOp load);
+  mlir::Value happens() const { return exists; }
 
 private:
   mlir::OpBuilder &builder;

@@ -163,6 +163,8 @@ void Pipeliner::chooseRoutes(ArrayRef<LoadOp> loads) {
                     << ", and " << noRing;
     }
   }
+  if (multiplies)
+    coalesceIfShared(copied);
   // A trip that waits for one load gains nothing from having another early.
   if (leavesOne && !multiplies && (isSparse || copied.empty())) {
     copied.clear();
