@@ -192,7 +192,7 @@ Cost Estimator::run(Operation *op) {
         combine(op, cost::ofScan(layoutOf(op.getOperand(0)), op.getAxis()), op.getAxis());
       })
       .Case([&](BarrierOp) { cost.latency = latencies.barrier / (warps > 1 ? 1 : 4); })
-      .Case<AwaitOp, ReleaseOp>([&](auto) { issue(8); })
+      .Case<AwaitOp, ReleaseOp, PostOp>([&](auto) { issue(8); })
       .Default([&](Operation *) {
         if (isMove(op)) {
           MovePlan plan = MovePlan::of(op);

@@ -1,30 +1,14 @@
 // Rules for tiles that live in shared memory.
 
-#include "analysis/Recompute.h"
-#include "analysis/shared/Scratch.h"
-#include "analysis/shared/SharedUses.h"
 #include "codegen/Emitter.h"
 #include "codegen/SharedAccess.h"
 
 using namespace despina;
 
-/// Whether another stage will fence before the threads next meet, which serves this one too.
-static bool isFencedLater(tile::StageOp stage) {
-  for (mlir::Operation *op = stage->getNextNode(); op; op = op->getNextNode()) {
-    if (auto other = llvm::dyn_cast<tile::StageOp>(op); other && feedsWarpgroupDot(other))
-      return true;
-    if (!llvm::isa<tile::LoadOp>(op) && (!followsAnyLayout(op) || scratchBytes(op)))
-      break;
-  }
-  return false;
-}
-
 static void emitStage(Emitter &e, tile::StageOp op) {
   llvm::Value *address = e.sharedAddress(op);
   writeShared(e, address, SharedLayout(op.getType()), e.layout(op.getSource()),
               [&](unsigned reg) { return e.element(op.getSource(), reg); });
-  if (feedsWarpgroupDot(op.getResult()) && !isFencedLater(op))
-    e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
   e.define(op.getResult(), address);
 }
 
@@ -43,6 +27,8 @@ static llvm::Value *fetchElement(Emitter &e, tile::FetchOp op, unsigned wanted) 
 
 void despina::addBufferRules(Rules &rules) {
   rules.add<tile::StageOp>(emitStage);
+  rules.add<tile::ProxyFenceOp>(
+      [](Emitter &e, tile::ProxyFenceOp) { e.ptxIf(nullptr, "fence.proxy.async.shared::cta;"); });
   rules.add<tile::FetchOp>(emitFetch);
   rules.addPerElement<tile::FetchOp>(fetchElement);
   rules.add<tile::TransposeBufferOp>([](Emitter &e, tile::TransposeBufferOp op) {

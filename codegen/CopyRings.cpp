@@ -91,5 +91,7 @@ void despina::addCopyRingRules(Rules &rules) {
   rules.add<CommitOp>(emitRingStep);
   rules.add<AwaitOp>(emitRingStep);
   rules.add<ReleaseOp>(emitRingStep);
+  rules.add<PostOp>(emitBulkRingStep);
+  rules.add<CollectOp>(emitBulkRingStep);
   rules.add<CopyAsyncOp>(emitCopy);
 }

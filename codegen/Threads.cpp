@@ -118,7 +118,13 @@ llvm::Value *Emitter::threadBitsAreZero(uint32_t bits) {
 llvm::Value *Emitter::isOwner(const Layout &layout) {
   LinearMap threads = layout.threads();
   uint32_t unnamed = (tileThreads() - 1) >> threads.inputBits() << threads.inputBits();
-  return threadBitsAreZero(threads.ignoredBits() | unnamed);
+  // A producer of one warp holds whole tiles, whichever warp that is.
+  Region *region = current->getParentRegion();
+  while (region && !isa<tile::SpecializeOp>(region->getParentOp()))
+    region = region->getParentRegion();
+  bool isLone =
+      region && region->getRegionNumber() && tile::SpecializeOp::threadsOf(*region) == kWarpSize;
+  return threadBitsAreZero((threads.ignoredBits() | unnamed) & (isLone ? kWarpSize - 1 : ~0u));
 }
 
 llvm::Value *Emitter::isOwner(Value value) {

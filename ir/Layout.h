@@ -99,6 +99,10 @@ public:
   /// The layout left when the axes that have extent one in `shape` are reduced away. It is also
   /// the one that can be broadcast to this with no exchange between threads.
   Layout project(llvm::ArrayRef<int64_t> shape) const;
+  /// For the layout of one warp: that of some warps which each hold the whole tile.
+  Layout repeatedIn(unsigned numWarps) const {
+    return {indices, laneMap, LinearMap(llvm::SmallVector<uint32_t>(llvm::Log2_32(numWarps), 0))};
+  }
   /// The same placement of elements under other indices.
   Layout renumber(const IndexSpace &space, const LinearMap &map) const;
 

@@ -29,6 +29,11 @@ def Tile_TransposeBufferOp : Tile_Op<"transpose_buffer", [Pure]> {
   }];
 }
 
+def Tile_ProxyFenceOp : Tile_Op<"proxy_fence"> {
+  let summary = "Puts a thread's accesses to shared memory before those of the asynchronous units";
+  let assemblyFormat = "attr-dict";
+}
+
 //===-- Rings ---------------------------------------------------------------------------------===//
 
 def Tile_RingOp : Tile_Op<"ring", [MemoryEffects<[MemAlloc<SharedMemory>]>]> {
@@ -82,6 +87,23 @@ def Tile_AwaitOp : Tile_SlotOp<"await"> {
 
 def Tile_ReleaseOp : Tile_RingStep<"release"> {
   let summary = "Gives back the oldest slot that the consumer holds";
+}
+
+def Tile_PostOp : Tile_Op<"post"> {
+  let summary = "Sends a tile from the consumer to a producer, through a bulk ring of one buffer";
+  let description = [{
+    It waits only if every slot is full. Whatever the consumer has done to memory comes before
+    the `tile.collect` that receives the tile.
+  }];
+  let arguments = (ins Tile_Tile:$value, Tile_RingType:$ring);
+  let assemblyFormat = "$value `to` $ring attr-dict `:` type($value) `,` qualified(type($ring))";
+}
+
+def Tile_CollectOp : Tile_Op<"collect"> {
+  let summary = "Waits for the next tile that was posted to a ring, in a producer of one warp";
+  let arguments = (ins Tile_RingType:$ring);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring)) `->` type($result)";
 }
 
 def Tile_CopyAsyncOp : Tile_Op<"copy_async", [Tile_MaskedLike<"ptr">]> {
@@ -178,8 +200,8 @@ def Tile_DotWaitOp : Tile_Op<"dot_wait"> {
 def Tile_SpecializeOp : Tile_Op<"specialize", [SingleBlockImplicitTerminator<"YieldOp">]> {
   let summary = "Runs `producers` on an added warpgroup, and `consumer` on the other warps";
   let description = [{
-    Each producer has a warp, in order, and one thread of it runs. Only the first may have tiles:
-    all of its warp then runs it, or the whole warpgroup if its tiles span that. Producers meet the
+    Each producer has a warp, in order, and one thread of it runs. If it has tiles, all of its warp
+    runs it, or the whole warpgroup if its tiles span that. Producers meet the
     consumer only through rings, and each fills its own buffers of a slot. Nothing follows this op.
 
     Every thread starts with `launch_registers`, and then trades for its side's share. Without

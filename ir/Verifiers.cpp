@@ -177,6 +177,7 @@ LogicalResult ScanOp::verifyRegions() {
 
 unsigned SpecializeOp::threadsOf(Region &producer) {
   unsigned threads = 1;
+  producer.walk([&](CollectOp) { threads = kWarpSize; });
   producer.walk([&](CopyAsyncOp copy) {
     threads =
         std::max(threads, kWarpSize * (layoutOf(copy.getPtr()).warps().support() ? kWarps : 1));
@@ -186,12 +187,8 @@ unsigned SpecializeOp::threadsOf(Region &producer) {
 
 LogicalResult SpecializeOp::verify() {
   unsigned warps = 0;
-  for (Region &producer : getProducers()) {
-    unsigned threads = threadsOf(producer);
-    if (warps && threads > 1)
-      return emitOpError("has tiles in a producer that is not the first");
-    warps += llvm::divideCeil(threads, kWarpSize);
-  }
+  for (Region &producer : getProducers())
+    warps += llvm::divideCeil(threadsOf(producer), kWarpSize);
   if (!warps || warps > kWarps)
     return emitOpError("has producers for ") << warps << " warps, and not for 1 to " << kWarps;
   return success();
@@ -200,6 +197,17 @@ LogicalResult SpecializeOp::verify() {
 LogicalResult RingOp::verify() {
   if (getBulk() && getPerThread())
     return emitOpError("cannot be both bulk and per thread");
+  auto isMail = llvm::IsaPred<PostOp, CollectOp>;
+  if (llvm::any_of(getResult().getUsers(), isMail)) {
+    if (!getBulk() || getType().getBuffers().size() != 1 ||
+        !llvm::all_of(getResult().getUsers(), isMail))
+      return emitOpError("is posted to, so it must be bulk, of one buffer, and have no other use");
+    for (Operation *user : getResult().getUsers())
+      if (Value tile = isa<PostOp>(user) ? user->getOperand(0) : user->getResult(0);
+          failed(verifySameTile(user, tile.getType(), getType().getBuffers()[0])))
+        return failure();
+    return success();
+  }
   for (Operation *user : getResult().getUsers()) {
     if (!isa<AcquireOp, CommitOp, AwaitOp, ReleaseOp, CopyViewOp, StoreViewOp>(user))
       return user->emitOpError("cannot pass a ring on");

@@ -51,6 +51,7 @@ namespace despina {
 #define GEN_PASS_DEF_OVERLAPFETCHES
 #define GEN_PASS_DEF_ALLOCATESHARED
 #define GEN_PASS_DEF_PLACEBARRIERS
+#define GEN_PASS_DEF_PLACEFENCES
 
 #include "passes/Passes.h.inc"
 
@@ -122,5 +123,6 @@ DESPINA_PASS(PipelineLoads)
 DESPINA_PASS(OverlapFetches)
 DESPINA_PASS(AllocateShared)
 DESPINA_PASS(PlaceBarriers)
+DESPINA_PASS(PlaceFences)
 
 } // namespace despina

@@ -279,6 +279,9 @@ def CopyEngine : TilePass<"copy-engine"> {
     kind of ring by `tile.copy_async`. So do tiles that feed no product, unless `feed-tiles` is
     disabled or shared memory runs short.
 
+    Unless `post-atomics` is disabled, small atomics that only release, on arrays that nothing else
+    touches, are posted to a spare warp (passes/producer/PostedAtomic.h).
+
     It needs arrays that the kernel does not write, and a loop of large products that loads a tile.
     A kernel with no loop streams its programs instead, unless `feed-programs` is disabled.
     `specialize-warps` must follow.
@@ -307,7 +310,8 @@ def SpecializeWarps : TilePass<"specialize-warps"> {
     A producer gets some of the copies and their rings' `acquire` and `commit`, with a copy of the
     loops, branches and addresses that they need. The consumer keeps everything else. One warp
     starts the `cp.async` of small tiles and another the TMA copies. Gathered rows take all four.
-    Scalars that a producer's loop would compute alike on each trip go before it.
+    A third makes the atomics that are posted. Scalars that a producer's loop would compute alike on
+    each trip go before it, and those that the consumer loads go to the start of their program.
   }];
 }
 
@@ -506,6 +510,21 @@ def PlaceBarriers : TilePass<"place-barriers"> {
         }                                       %y = tile.fetch %b ...
 
     It runs after `allocate-shared`. Rings that the copy engine works on order themselves.
+  }];
+}
+
+def PlaceFences : TilePass<"place-fences"> {
+  let summary = "Orders threads' accesses to shared memory before those of the asynchronous units";
+  let description = [{
+    A proxy fence goes after tiles that are staged for a warpgroup product, and between the reads of
+    a slot and its release to the copy engine. It stalls a warp for over a hundred clocks, so several
+    share one, and a release is put off to where the warps wait for a product anyway:
+
+        %x = tile.fetch %slot ...             %x = tile.fetch %slot ...
+        tile.release %ring                    %p = tile.warpgroup_dot %x, ...
+        %p = tile.warpgroup_dot %x, ...  =>   tile.proxy_fence
+        tile.dot_wait 0(%p ...                tile.release %ring
+                                              tile.dot_wait 0(%p ...
   }];
 }
 

@@ -31,6 +31,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "park-operands",
       "persist",
       "pipeline-loads",
+      "post-atomics",
       "predicate-loads",
       "prefetch",
       "relax-atomics",
@@ -134,5 +135,6 @@ void Stage::addPlan() const {
   always(createAllocateShared());
   always(createPlaceBarriers());
   optional(createTakeTurns());
+  always(createPlaceFences());
   always(createShareRegisters());
 }

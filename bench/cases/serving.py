@@ -45,6 +45,19 @@ def chunks(count: int, features: int) -> Problem:
     )
 
 
+@family("serving", (2, 64, 256), (16, 8192, 256))
+def head_energies(heads: int, rows: int, width: int) -> Problem:
+    def launch(k: ModuleType, x: Tensor, w: Tensor, out: Tensor, **config: Any) -> None:
+        k.head_energies[width // 128, rows // 64](x, w, out.zero_(), heads, rows, width, **config)
+
+    return Problem(
+        lambda: [normal(heads, rows, 64), normal(heads, 64, width)],
+        lambda x, w: (x @ w).float().square().sum(2),
+        launch,
+        [{"num_warps": 4}],
+    )
+
+
 @family("serving", (2, 30, 40), (4, 1024, 2048))
 def decay_backward(batch: int, length: int, width: int) -> Problem:
     steps = torch.arange(length)

@@ -28,6 +28,22 @@ def chunks(q, k, v, out, D: tl.constexpr):
 
 
 @despina.jit
+def head_energies(x, w, out, heads, rows, width):
+    """The squared length of each row of each head's projection, added up over blocks of 128 columns."""
+    i, j, k = (
+        tl.program_id(1) * 64 + tl.arange(0, 64),
+        tl.program_id(0) * 128 + tl.arange(0, 128),
+        tl.arange(0, 64),
+    )
+    for head in range(heads):
+        y = tl.dot(
+            tl.load(x + (head * rows + i[:, None]) * 64 + k[None, :]),
+            tl.load(w + (head * 64 + k[:, None]) * width + j[None, :]),
+        )
+        tl.atomic_add(out + head * rows + i, tl.sum(y * y, 1))
+
+
+@despina.jit
 def decay_backward(x, out, length, width, BLOCK: tl.constexpr):
     """A decaying sum from the last step to the first, times the step before."""
     column = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)

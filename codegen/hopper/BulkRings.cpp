@@ -1,7 +1,7 @@
 #include "codegen/hopper/BulkRings.h"
 
 #include "analysis/shared/SharedUses.h"
-#include "ir/SharedLayout.h"
+#include "codegen/SharedAccess.h"
 
 using namespace mlir;
 using namespace despina;
@@ -23,11 +23,12 @@ public:
   /// The phase before a barrier's first counts as complete, so the first lap does not wait.
   void awaitEmpty() const { wait(empty(), e.CreateXor(lap, 1)); }
 
+  llvm::Value *start() const {
+    return e.offset(e.scalar(ring), e.CreateMul(slot, e.getInt32(geometry.slotBytes)));
+  }
   void defineBuffers(ValueRange buffers) const {
-    llvm::Value *start =
-        e.offset(e.scalar(ring), e.CreateMul(slot, e.getInt32(geometry.slotBytes)));
     for (auto [buffer, offset] : llvm::zip(buffers, geometry.bufferOffsets))
-      e.define(buffer, e.offset(start, offset));
+      e.define(buffer, e.offset(start(), offset));
   }
 
   void advance() const {
@@ -99,6 +100,8 @@ void initialize(Emitter &e, RingOp ring) {
   Cursor cursor = Cursor::filling(e, ring);
   unsigned arrivals = arrivalsAt(ring);
   unsigned consumers = e.options().numWarps * e.info().clusterSize;
+  if (llvm::any_of(ring->getUsers(), llvm::IsaPred<PostOp>))
+    arrivals = e.options().numWarps, consumers = 1;
   e.emitIf(e.CreateICmpEQ(e.uniformWarpId(), e.getInt32(0)), [&] {
     e.emitIf(electOne(e), [&] {
       for (unsigned slot = 0; slot < ring.getType().getStages(); ++slot)
@@ -132,24 +135,47 @@ void acquire(Emitter &e, AcquireOp op) {
   cursor.defineBuffers(op.getBuffers());
 }
 
-/// Lane r of each warp tells block r of the cluster.
+/// One lane speaks for its warp.
+void arrive(Emitter &e, llvm::Value *barrier) {
+  e.ptxIf(nullptr, "bar.warp.sync -1;");
+  e.ptxIf(e.CreateIsNull(e.laneId()), "mbarrier.arrive.shared::cta.b64 _, [$0];", barrier);
+}
+
 void release(Emitter &e, ReleaseOp op) {
   Cursor cursor = Cursor::releasing(e, op.getRing());
-  // Ordinary loads of the slot must be over for the copy engine too, which will refill it.
-  if (!fillersOf<CopyViewOp>(op.getRing()).empty() &&
-      llvm::any_of(aliasesOf(op.getRing()), [](Value buffer) {
-        return llvm::any_of(buffer.getUsers(), llvm::IsaPred<FetchOp>);
-      }))
-    e.ptxIf(nullptr, "fence.proxy.async.shared::cta;");
-  e.ptxIf(nullptr, "bar.warp.sync -1;");
-  llvm::Value *tells = e.CreateICmpULT(e.laneId(), e.getInt32(e.info().clusterSize));
   if (e.info().clusterSize == 1) {
-    e.ptxIf(tells, "mbarrier.arrive.shared::cta.b64 _, [$0];", cursor.empty());
+    arrive(e, cursor.empty());
   } else {
+    // Lane r of each warp tells block r of the cluster.
+    e.ptxIf(nullptr, "bar.warp.sync -1;");
+    llvm::Value *tells = e.CreateICmpULT(e.laneId(), e.getInt32(e.info().clusterSize));
     llvm::Value *remote = e.ptx("mapa.shared::cluster.u32 $0, $1, $2;", e.getInt32Ty(),
                                 {cursor.empty(), e.CreateAnd(e.laneId(), 1)}, Effects::None)[0];
     e.ptxIf(tells, "mbarrier.arrive.shared::cluster.b64 _, [$0];", remote);
   }
+  cursor.advance();
+}
+
+SharedLayout mailLayoutOf(Value ring) {
+  return SharedLayout(cast<BufferType>(cast<RingType>(ring.getType()).getBuffers().front()));
+}
+
+void post(Emitter &e, PostOp op) {
+  Cursor cursor = Cursor::filling(e, op.getRing());
+  cursor.awaitEmpty();
+  writeShared(e, cursor.start(), mailLayoutOf(op.getRing()), e.layout(op.getValue()),
+              [&](unsigned reg) { return e.element(op.getValue(), reg); });
+  arrive(e, cursor.full());
+  cursor.advance();
+}
+
+void collect(Emitter &e, CollectOp op) {
+  Cursor cursor = Cursor::reading(e, op.getRing());
+  cursor.awaitFull();
+  readShared(e, cursor.start(), mailLayoutOf(op.getRing()), e.layout(op),
+             e.elementType(op.getType()),
+             [&](unsigned reg, llvm::Value *value) { e.define(op, reg, value); });
+  arrive(e, cursor.empty());
   cursor.advance();
 }
 
@@ -166,6 +192,8 @@ void despina::emitBulkRingStep(Emitter &e, Operation *op) {
         cursor.advance();
       })
       .Case([&](ReleaseOp step) { release(e, step); })
+      .Case([&](PostOp step) { post(e, step); })
+      .Case([&](CollectOp step) { collect(e, step); })
       .Case([&](AwaitOp step) {
         Cursor cursor = Cursor::reading(e, step.getRing());
         cursor.awaitFull();

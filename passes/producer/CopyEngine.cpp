@@ -6,6 +6,7 @@
 #include "ir/Remarks.h"
 #include "passes/producer/BulkStore.h"
 #include "passes/producer/Feed.h"
+#include "passes/producer/PostedAtomic.h"
 #include "passes/producer/Producer.h"
 #include "passes/producer/RingSizes.h"
 
@@ -91,6 +92,7 @@ private:
   bool leavesStreams = false;
   SmallVector<Slot, 0> slots;
   std::vector<BulkStore> stores;
+  std::vector<PostedAtomic> atomics;
   SmallVector<RingRequest> rings;
 };
 
@@ -227,6 +229,10 @@ void Planner::assignRings() {
     if (store.ring == rings.size())
       rings.push_back({{staging}, RingRequest::Use::Staging});
   }
+  for (PostedAtomic &atomic : atomics) {
+    atomic.ring = rings.size();
+    rings.push_back({{atomic.buffer()}, RingRequest::Use::Mail});
+  }
 }
 
 /// The most that is in use at once, of what the plan does not replace.
@@ -248,6 +254,11 @@ bool Planner::plan() {
     return false;
   if (options.isEnabled("bulk-stores"))
     findStores();
+  auto takesEveryWarp = [](const Feed &feed) {
+    return feed.passage.copier && feed.passage.copier->warps().support();
+  };
+  if (options.isEnabled("post-atomics") && llvm::none_of(feeds, takesEveryWarp))
+    atomics = PostedAtomic::allOf(kernel, addresses.aliasing);
   // Tiles that the tensor cores do not read go first, the largest before the others, until the
   // rest have room to run ahead.
   for (;;) {
@@ -294,6 +305,8 @@ void Planner::apply() {
   for (Slot &slot : slots)
     apply(slot, made[slot.ring]);
   for (BulkStore &each : stores)
+    each.apply(made[each.ring]);
+  for (PostedAtomic &each : atomics)
     each.apply(made[each.ring]);
   for (Slot &slot : slots) {
     for (auto [feed, buffer] : llvm::zip(slot.feeds, slot.await.getBuffers())) {

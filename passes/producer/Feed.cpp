@@ -48,11 +48,8 @@ static bool canGather(LoadOp load) {
 static Layout copierOf(ArrayRef<int64_t> shape, unsigned axis, unsigned run, unsigned bytes) {
   // One warp copies a small tile, and leaves the others to the copy engine.
   constexpr int64_t kFewCopies = 4;
-  if (llvm::product_of(shape) <= kFewCopies * run * kWarpSize) {
-    Layout alone = Layout::coalesced(shape, axis, run, 1);
-    return {alone.space(), alone.lanes(),
-            LinearMap(SmallVector<uint32_t>(llvm::Log2_32(kGroupWarps), 0))};
-  }
+  if (llvm::product_of(shape) <= kFewCopies * run * kWarpSize)
+    return Layout::coalesced(shape, axis, run, 1).repeatedIn(kGroupWarps);
   SmallVector<int64_t> narrow(shape);
   narrow[axis] = std::min<int64_t>(shape[axis], kBankLineBytes / bytes);
   if (llvm::product_of(narrow) < run * kGroupWarps * kWarpSize)

@@ -55,7 +55,8 @@ LogicalResult ProducerSlice::visit(Value value) {
     for (Region &region : op->getRegions())
       pending.push_back(region.front().getTerminator()->getOperand(number));
   else if (load ? !load.getReadOnly() || load.getIsVolatile()
-                : isa<InlineAsmOp>(op) || !(isMemoryEffectFree(op) || isa<RingOp, AcquireOp>(op)))
+                : isa<InlineAsmOp>(op) ||
+                      !(isMemoryEffectFree(op) || isa<RingOp, AcquireOp, CollectOp>(op)))
     return failure();
   return include(op);
 }

@@ -42,6 +42,7 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
       ring.stages = 1;
     auto two = [](const RingRequest &) { return 2u; };
     bool runsAhead = total() <= budget && grow(Use::EachTrip, budget, two);
+    grow(Use::Mail, budget, two);
     // The next program's first loads wait behind any that comes before its loop.
     grow(Use::EachTile, budget, two);
     grow(Use::EachTrip, budget, [](const RingRequest &ring) { return ring.wish; });

@@ -12,6 +12,7 @@ struct RingRequest {
     EachTrip, ///< Loads in the innermost loops.
     EachTile, ///< Loads ahead of such a loop.
     Staging,  ///< Stores.
+    Mail,     ///< The values of atomics.
   };
 
   llvm::SmallVector<tile::BufferType, 2> buffers;

@@ -6,6 +6,8 @@
 #include "passes/producer/Producer.h"
 #include "passes/producer/ProducerSlice.h"
 
+#include "mlir/Analysis/TopologicalSortUtils.h"
+
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
@@ -45,6 +47,28 @@ void hoistScalars(Region &producer) {
   });
 }
 
+/// The assembler moves no load past a wait, so a scalar that is read late in a program would cost
+/// the consumer a whole trip to memory. It is asked for at the start instead.
+void loadScalarsFirst(BeginProgramOp begin) {
+  Block *program = begin->getBlock();
+  for (LoadOp load : llvm::to_vector(program->getOps<LoadOp>())) {
+    if (isTile(load) || !load.getReadOnly() || load.getIsVolatile())
+      continue;
+    SetVector<Operation *> needed;
+    needed.insert(load);
+    for (unsigned next = 0; next < needed.size(); ++next)
+      for (Value operand : needed[next]->getOperands())
+        if (Operation *op = operand.getDefiningOp();
+            op && op->getBlock() == program && begin->isBeforeInBlock(op))
+          needed.insert(op);
+    if (!llvm::all_of(llvm::drop_begin(needed), canRunAnywhere))
+      continue;
+    Operation *last = begin;
+    for (Operation *op : topologicalSort(needed))
+      op->moveAfter(std::exchange(last, op));
+  }
+}
+
 } // namespace
 
 namespace despina {
@@ -71,22 +95,28 @@ Operation *gatherPreamble(func::FuncOp kernel) {
 LogicalResult runSpecializeWarps(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
   SmallVector<Operation *> steps;
-  Copies copies;
+  Copies copies, mail;
   kernel.walk([&](Operation *op) {
-    if (isa<CopyViewOp, CopyAsyncOp>(op))
+    if (isa<CollectOp>(op))
+      mail.append({*op->user_begin(), op});
+    else if (isa<CopyViewOp, CopyAsyncOp>(op))
       copies.push_back(op);
     else if (isa<AcquireOp, CommitOp>(op) && isBulkRing(op->getOperand(0)))
       steps.push_back(op);
   });
   if (copies.empty())
     return success();
+  SmallVector<Copies, 2> jobs = dealOut(copies);
+  for (Copies &job : jobs) {
+    SmallVector<Value> rings = llvm::map_to_vector(job, ringOf);
+    llvm::copy_if(steps, std::back_inserter(job),
+                  [&](Operation *step) { return llvm::is_contained(rings, step->getOperand(0)); });
+  }
+  if (!mail.empty())
+    jobs.push_back(mail);
   SmallVector<ProducerSlice, 0> slices;
-  for (const Copies &own : dealOut(copies)) {
+  for (Copies &all : jobs) {
     ProducerSlice &slice = slices.emplace_back(/*hasTiles=*/true);
-    Copies all = own;
-    for (Operation *step : steps)
-      if (llvm::is_contained(llvm::map_range(own, ringOf), step->getOperand(0)))
-        all.push_back(step);
     // Every side says which program it is on.
     kernel.walk([&](BeginProgramOp begin) { all.push_back(begin); });
     for (Operation *op : all)
@@ -111,8 +141,9 @@ LogicalResult runSpecializeWarps(ModuleOp module) {
     YieldOp::create(builder, kernel.getLoc());
     hoistScalars(producer);
   }
-  for (Operation *step : llvm::concat<Operation *>(copies, steps))
+  for (Operation *step : llvm::concat<Operation *>(copies, steps, mail))
     step->erase();
+  specialize.getConsumer().walk(loadScalarsFirst);
   remark(kernel) << (holds<CopyAsyncOp>(kernel) ? "a producer warpgroup starts the copies"
                                                 : "a producer warp starts the TMA copies");
   return success();

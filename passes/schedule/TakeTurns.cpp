@@ -25,7 +25,7 @@ LogicalResult runTakeTurns(ModuleOp module) {
         cast<WarpgroupDotOp>(*llvm::find_if(llvm::reverse(before), llvm::IsaPred<WarpgroupDotOp>));
     // A warpgroup that met a barrier in its turn would wait for one that waits for the turn.
     for (Operation *op = first; op != second; op = op->getNextNode())
-      if (isa<BarrierOp, StoreViewOp>(op) || op->getNumRegions() || scratchBytes(op))
+      if (isa<BarrierOp, StoreViewOp, PostOp>(op) || op->getNumRegions() || scratchBytes(op))
         return;
     cast<WarpgroupDotOp>(first).setBeginsTurn(true);
     second.setEndsTurn(true);

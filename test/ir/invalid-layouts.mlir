@@ -22,3 +22,25 @@ func.func @broadcast(%x: tensor<4x1xf32, #rows>) {
   %y = tile.broadcast %x : tensor<4x1xf32, #rows> -> tensor<4x8xf32, #columns>
   return
 }
+
+// -----
+
+#lanes = #tile.layout<[1, 2, 4, 0, 0]>
+!ring = !tile.ring<2, [!tile.buffer<tensor<4xf32>, [1, 2]>]>
+func.func @post(%x: tensor<8xf32, #lanes>) {
+  %ring = tile.ring {bulk} : !ring
+  // expected-error @+1 {{must keep the shape and the element type}}
+  tile.post %x to %ring : tensor<8xf32, #lanes>, !ring
+  return
+}
+
+// -----
+
+#lanes = #tile.layout<[1, 2, 0, 0, 0]>
+!ring = !tile.ring<2, [!tile.buffer<tensor<4xf32>, [1, 2]>]>
+func.func @collect() {
+  // expected-error @+1 {{is posted to, so it must be bulk}}
+  %ring = tile.ring : !ring
+  %x = tile.collect %ring : !ring -> tensor<4xf32, #lanes>
+  return
+}

@@ -335,3 +335,91 @@ def test_the_terms_of_an_operand_share_one_fence(device):
     kernel = times_weights[(1,)](device.put(a), device.put(w), out, 3)
     np.testing.assert_array_equal(device.get(out), a @ w)
     assert kernel.asm["ptx"].count("fence.proxy.async") == 1
+
+
+@despina.jit
+def tallied(a, sums, total, out, count, rows, SEM: tl.constexpr, READS: tl.constexpr):
+    row = tl.arange(0, 64)
+    at = row[:, None] * 64 + row[None, :]
+    whole = tl.zeros((64, 64), tl.float32)
+    for trip in range(count):
+        x = tl.load(a + (tl.program_id(0) * count + trip) * 4096 + at)
+        product = tl.dot(x, x)
+        whole += product
+        tl.atomic_add(sums + trip * 64 + row, tl.sum(product, 1), mask=row < rows, sem=SEM)
+    if READS:
+        whole += tl.load(sums + row)[:, None]
+    tl.store(out + tl.program_id(0) * 4096 + at, whole)
+    tl.atomic_add(total, tl.sum(whole))
+
+
+@pytest.mark.parametrize("count", [0, 2, 5])
+@pytest.mark.parametrize(
+    ("programs", "sem", "reads", "posted"),
+    [(9, "acq_rel", False, 2), (9, "release", False, 2), (9, "relaxed", False, 0), (1, "acq_rel", True, 0)],
+)
+def test_a_spare_warp_makes_the_atomics_that_nothing_waits_for(device, count, programs, sem, reads, posted):
+    a = integers(programs, max(count, 1), 64, 64)
+    sums, total, out = (device.put(np.zeros(n, np.float32)) for n in ((5, 64), 1, (programs, 64, 64)))
+    kernel = tallied[(programs,)](device.put(a), sums, total, out, count, 50, sem, reads)
+    products = (a.astype(np.float32) @ a)[:, :count]
+    expected = np.zeros((5, 64), np.float32)
+    expected[:count, :50] = products.sum((0, 3))[:, :50]
+    whole = products.sum(1) + reads * expected[0][:, None]
+    np.testing.assert_array_equal(device.get(sums), expected)
+    np.testing.assert_array_equal(device.get(out), whole)
+    assert device.get(total)[0] == whole.sum()
+    assert sum("posted to a spare warp" in remark.text for remark in kernel.remarks) == posted
+
+
+@despina.jit
+def publish(a, out, flags, count):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    for trip in range(count):
+        x = tl.load(a + trip * 4096 + at)
+        tl.store(out + trip * 4096 + at, tl.dot(x, x))
+        tl.atomic_add(flags + trip, 1, sem="release")
+
+
+def test_a_posted_atomic_still_releases(device):
+    a = integers(3, 64, 64)
+    out, flags = device.put(np.zeros(a.shape, np.float32)), device.put(np.zeros(3, np.int32))
+    kernel = publish[(1,)](device.put(a), out, flags, 3)
+    np.testing.assert_array_equal(device.get(out), a.astype(np.float32) @ a)
+    assert list(device.get(flags)) == [1, 1, 1]
+    assert said(kernel, "posted to a spare warp") and "red.release.gpu" in kernel.asm["ptx"]
+
+
+@despina.jit
+def doubled_product(a, b, out, count):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(count):
+        total = tl.dot(tl.load(a + trip * 4096 + at) * 2, tl.load(b + trip * 4096 + at), total)
+    tl.store(out + at, total)
+
+
+def test_a_slot_that_threads_read_is_released_while_a_product_runs(device):
+    a, b, out = integers(9, 64, 64), integers(9, 64, 64), device.put(np.zeros((64, 64), np.float32))
+    kernel = doubled_product[(1,)](device.put(a), device.put(b), out, 9)
+    np.testing.assert_array_equal(device.get(out), (2 * a.astype(np.float32) @ b).sum(0))
+    steps = re.findall(r"wgmma\.commit|fence\.proxy|wgmma\.wait", kernel.asm["ptx"])
+    assert steps[:3] == ["wgmma.commit", "fence.proxy", "wgmma.wait"]
+
+
+@despina.jit
+def widened_product(a, b, out, count):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(count):
+        wide = tl.load(b + trip * 4096 + at).to(tl.float32)
+        total = tl.dot(tl.load(a + trip * 4096 + at), wide, total, input_precision="tf32")
+    tl.store(out + at, total)
+
+
+def test_a_computed_operand_is_turned_by_vectors(device):
+    a, b = integers(3, 64, 64).astype(np.float32), integers(3, 64, 64)
+    out = device.put(np.zeros((64, 64), np.float32))
+    kernel = widened_product[(1,)](device.put(a), device.put(b), out, 3)
+    np.testing.assert_array_equal(device.get(out), (a @ b).sum(0))
+    assert not re.search(r"st\.shared\.[bf]32", kernel.asm["ptx"])

@@ -130,6 +130,8 @@ def kernel(w):
                 if w.chance(0.2):
                     w.do(f"{total} *= {w.choice(['-1', '0.5'])}")
                 w.do(w.choice([f"{total} = tl.dot({factors}, {total})", f"{total} += tl.dot({factors})"]))
+            if use == "sum" and w.chance(0.12):
+                _tally(w, total)
             if left == 1:
                 products.interruption(w, "position", extents["n"], list(loop.tiles))
         for name in sorted(loop.unused):  # A tile that feeds no product.
@@ -138,8 +140,20 @@ def kernel(w):
         for stream in streams:
             stream.advance()
     for name, axes in totals.items():
+        if w.chance(0.08):
+            _tally(w, name)
         (rows, columns), (height, width) = accesses.indices(loop.shape(axes)), loop.shape(axes)
         w.do(f"tl.store({w.array(float32)} + (pid * {height} + {rows}) * {width} + {columns}, {name})")
+
+
+def _tally(w, name):
+    """A few atomics that all programs make, which a spare warp may take over."""
+    place, axis = w.array(float32, "tally"), w.choice([0, 1, None])
+    if axis is None:
+        w.do(f"tl.atomic_add({place}, tl.max({name}))")
+    else:
+        at = f"tl.arange(0, {w[name].shape[1 - axis]})"
+        w.do(f"tl.atomic_add({place} + {at}, tl.max({name}, {axis}){w.choice(['', f', mask={at} < D'])})")
 
 
 def _output(w, name, style, first):
