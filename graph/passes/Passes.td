@@ -11,9 +11,9 @@ def GraphSimplify : GraphPass<"graph-simplify"> {
         %y = map "exp" %t[d0, 1]            =>
 
     A dimension on which an op does not depend is dropped, and so is a condition that the indices
-    decide. A sum of products takes its two factors as operands, so that it may become a `dot`
-    however it was written. A product over a concatenation becomes a sum of products over the
-    pieces.
+    decide. An input is read at zero along a stride of zero. A sum of products takes its two factors
+    as operands, so that it may become a `dot` however it was written. A product over a
+    concatenation becomes a sum of products over the pieces.
   }];
 }
 

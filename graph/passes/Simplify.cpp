@@ -168,7 +168,14 @@ Read Simplifier::simplify(Form form) {
 
   bool keepsSizes = llvm::is_contained({Kind::Input, Kind::State, Kind::Scan}, form.kind) ||
                     form.kind >= Kind::Carry;
-  return keepsSizes ? Read{create(form), form.identity()} : dropUnusedDimensions(std::move(form));
+  if (!keepsSizes)
+    return dropUnusedDimensions(std::move(form));
+  // An input that was expanded is the same all along a stride of zero.
+  Read whole{create(form), form.identity()};
+  if (form.kind == Kind::Input)
+    for (auto [stride, index] : llvm::zip(form.strides, whole.at))
+      index = stride == Index(int64_t{0}) ? stride : index;
+  return whole;
 }
 
 } // namespace

@@ -32,6 +32,11 @@ def test_a_row_that_is_hidden_in_part_or_whole():
     launches_of(attention, rand(3, 8), rand(5000, 8), rand(5000, 8), bias)
 
 
+def test_an_expanded_input_is_loaded_once_for_each_of_its_elements(programs):
+    launches_of(attention, rand(130, 8), rand(300, 8), rand(300, 8), rand(130, 1).expand(130, 300))
+    assert "broadcast_to" not in programs[0].plan.source
+
+
 def test_a_long_sum_is_split_and_gives_the_same_bits_each_time():
     total, x = compiled(lambda x: (x * x).sum()), rand(100_000)
     with despina.observe_launches() as launches:
