@@ -14,13 +14,14 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
 from torch._prims_common import suggest_memory_format
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from ..errors import CompilationError, OutOfResources
 from ._names import tidy_name
 from ._program import Boxed, Options, Program
 from ._rolling import roll_loops
 from ._saving import partition
+from ._sizes import same
 
 # Whether each of `torch.compile`'s modes times kernels. A plan needs no CUDA graph to be quick.
 _MODES = {
@@ -47,6 +48,19 @@ _PADS = [
     for rank in (2, 3)
 ]
 _DECOMPOSITIONS = {op: functools.partial(_pad_keeping_layout, op) for op in _PADS}
+
+
+def _keep_attention_whole(module: GraphModule) -> None:
+    """PyTorch takes attention apart, into float32 products, if its mask's rows are not contiguous.
+    The copy that prevents it is never made: a kernel reads the mask where it is."""
+    attention = torch.nn.functional.scaled_dot_product_attention
+    for node in module.graph.find_nodes(op="call_function", target=attention):
+        mask = node.args[3] if len(node.args) > 3 else node.kwargs.get("attn_mask")
+        example = mask.meta.get("example_value") if isinstance(mask, Node) else None
+        if example is not None and example.dim() and not same(example.stride(-1), 1):
+            with module.graph.inserting_before(node):
+                node.replace_input_with(mask, module.graph.call_method("contiguous", (mask,)))
+            module.recompile()
 
 
 def _in_pytorch(module: GraphModule) -> Boxed:
@@ -159,6 +173,7 @@ def trace(module: GraphModule, inputs: Sequence[Any], compiler: Callable[..., Bo
         return compiled
 
     roll_loops(module)
+    _keep_attention_whole(module)
     wrapped = aot_autograd(
         fw_compiler=compile_forward, bw_compiler=named, partition_fn=partition, decompositions=_DECOMPOSITIONS
     )(module, inputs)

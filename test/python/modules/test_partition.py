@@ -37,6 +37,16 @@ def test_an_expanded_input_is_loaded_once_for_each_of_its_elements(programs):
     assert "broadcast_to" not in programs[0].plan.source
 
 
+def test_attention_gets_a_mask_whose_rows_are_contiguous(programs):
+    def masked(q, k, v, seen):
+        return nn.functional.scaled_dot_product_attention(q, k, v, attn_mask=seen.expand(2, 1, 130, 70))
+
+    seen = rand(130, 1) > -1
+    launches = launches_of(masked, rand(2, 3, 130, 8), rand(2, 3, 70, 8), rand(2, 3, 70, 8), seen)
+    graph = programs[0].translator.module.graph
+    assert len(launches) == 1 and any(node.target is torch.ops.aten.clone.default for node in graph.nodes)
+
+
 def test_a_long_sum_is_split_and_gives_the_same_bits_each_time():
     total, x = compiled(lambda x: (x * x).sum()), rand(100_000)
     with despina.observe_launches() as launches:
