@@ -88,3 +88,30 @@ bool despina::sweepsOwnPart(tile::LoadOp load, scf::ForOp loop) {
   }
   return false;
 }
+
+void despina::moveUp(Operation *request) {
+  DenseSet<Operation *> needed = {request};
+  SmallVector<Operation *> moved;
+  Operation *top = nullptr;
+  for (Operation *op = request; op; op = op->getPrevNode()) {
+    if (tile::holds<tile::AssertOp>(op) && !isa<tile::PrefetchOp>(request))
+      break;
+    if (!needed.contains(op)) {
+      top = op;
+    } else if (op == request || canRunAnywhere(op)) {
+      moved.push_back(op);
+      for (Value operand : op->getOperands())
+        needed.insert(operand.getDefiningOp());
+    } else {
+      break;
+    }
+  }
+  for (Operation *op : llvm::reverse(moved))
+    if (top && top->isBeforeInBlock(op))
+      op->moveBefore(top);
+}
+
+bool despina::isInnermost(Operation *loop) {
+  auto stop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
+  return !loop->getRegion(0).walk(stop).wasInterrupted();
+}

@@ -10,6 +10,8 @@ namespace despina {
 /// carried value for one.
 mlir::scf::ForOp loopCountedBy(mlir::Value value);
 
+bool isInnermost(mlir::Operation *loop);
+
 /// How many trips a loop makes, as an unsigned number of its induction variable's type.
 mlir::Value tripCountOf(mlir::OpBuilder &builder, mlir::scf::ForOp loop);
 
@@ -27,5 +29,9 @@ bool canRunAnywhere(mlir::Operation *op);
 /// Moves the ops that compute a value in front of a loop. Fails if the value changes in the loop or
 /// its ops must stay; some of them may have moved even so.
 bool moveOutOf(mlir::LoopLikeOpInterface loop, mlir::Value value);
+
+/// Moves a prefetch, or a load of what nothing writes, as early in its block as it can go, with the
+/// arithmetic that it depends on. A load stays below assertions.
+void moveUp(mlir::Operation *request);
 
 } // namespace despina

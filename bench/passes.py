@@ -65,6 +65,7 @@ TRIALS = [
     ),
     Trial("shift-views", "experts", (8, 8, 2048, 2048), {"BN": 256, "BK": 64, "num_warps": 8}),
     Trial("feed-programs", "chunks", (4096, 128), {}),
+    Trial("stage-rows", "gated_scores", (4096, 128), {}),
     Trial("post-atomics", "head_energies", (16, 8192, 256), {}),
     Trial("predicate-loads", "decay_backward", (4, 1024, 2048), {"BLOCK": 32, "num_warps": 1}),
 ]

@@ -82,6 +82,20 @@ def AdvancePointers : TilePass<"advance-pointers"> {
   }];
 }
 
+def StageRows : TilePass<"stage-rows"> {
+  let summary = "Load at once the vectors that a short loop sets against a whole tile";
+  let description = [{
+    Every warp reads such a vector, and all of them wait for it on every trip. One load before the
+    loop puts those of all trips in shared memory:
+
+        for j in range(min(n, 16)):                 table[:] = load(k + J[:, None] * s + i, J < n)
+          row = load(k + j * s + i)         =>      for j in range(min(n, 16)):
+          ... tile * row[None, :]                     ... tile * table[j][None, :]
+
+    The loop must have from 8 to 32 trips at most, and the kernel no large products.
+  }];
+}
+
 def Unroll : TilePass<"unroll"> {
   let summary = "Unrolls the loops that have a `loop_unroll_factor`, or that index tiles";
   let description = [{
@@ -299,8 +313,9 @@ def Persist : TilePass<"persist"> {
     `multicast` is disabled. With an odd number of programs the last runs twice, so this needs a
     kernel that reads nothing that it writes, and writes nothing twice.
 
-    Only kernels with bulk copies are changed. None is in which a program might wait for another, or
-    whose loops have lengths from memory: the GPU shares those programs out more evenly.
+    Only kernels with bulk copies are changed. None is in which a program might wait for another,
+    whose loops have lengths from memory, or whose programs work on only one side of a diagonal: the
+    GPU shares those programs out more evenly.
   }];
 }
 
@@ -463,6 +478,7 @@ def PipelineLoads : TilePass<"pipeline-loads"> {
     that needs no barrier. Small tiles are loaded one trip ahead into registers. The first trips'
     loads move up, ahead of the loop's invariants. `cp.async` needs aligned runs of four bytes.
 
+    A loop of a few trips, or over the grid, makes no copies for trips past its end.
     Blocks of one or two warps give up stages, down to two, to keep eight warps on a multiprocessor.
     In a sparse launch any loop's tiles take a ring, of up to 16 stages, unless `deepen-pipelines` is
     disabled. If the number of trips is not known, a plain copy of the loop serves short runs.

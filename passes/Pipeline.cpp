@@ -41,6 +41,7 @@ ArrayRef<StringLiteral> despina::optionalPasses() {
       "shift-views",
       "shrink-loads",
       "skip-masks",
+      "stage-rows",
       "stream-last-reads",
       "take-turns",
       "tile-large",
@@ -85,6 +86,7 @@ void Stage::addMeaning() const {
   always(createSimplify());
   optional(createAdvancePointers());
   optional(createPredicateLoads());
+  optional(createStageRows());
   optional(createUnroll());
   optional(createBoundDivisions());
   if (options.flatGrid)

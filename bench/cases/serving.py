@@ -45,6 +45,20 @@ def chunks(count: int, features: int) -> Problem:
     )
 
 
+@family("serving", (3, 32), (4096, 128))
+def gated_scores(blocks: int, features: int) -> Problem:
+    def launch(k: ModuleType, *arrays: Tensor, **config: Any) -> None:
+        k.gated_scores[(blocks,)](*arrays, blocks * 16, features, **config)
+
+    shape = blocks, 16, features
+    return Problem(
+        lambda: [normal(*shape), normal(*shape), normal(*shape, dtype=torch.float32)],
+        lambda q, k, gates: (q * gates.exp2()) @ (k * (-gates).exp2()).mT,
+        launch,
+        [{"num_warps": 4}],
+    )
+
+
 @family("serving", (2, 64, 256), (16, 8192, 256))
 def head_energies(heads: int, rows: int, width: int) -> Problem:
     def launch(k: ModuleType, x: Tensor, w: Tensor, out: Tensor, **config: Any) -> None:

@@ -28,6 +28,18 @@ def chunks(q, k, v, out, D: tl.constexpr):
 
 
 @despina.jit
+def gated_scores(q, k, gates, out, count, D: tl.constexpr):
+    """Within each block of 16 steps, the product of each query with each key, decayed by their gates."""
+    first, i, d = tl.program_id(0) * 16, tl.arange(0, 16), tl.arange(0, D)
+    at, live = (first + i[:, None]) * D + d[None, :], first + i < count
+    queries, own = tl.load(q + at, live[:, None]), tl.load(gates + at, live[:, None])
+    for j in range(min(count - first, 16)):
+        key, gate = tl.load(k + (first + j) * D + d).to(tl.float32), tl.load(gates + (first + j) * D + d)
+        scores = tl.sum(queries * key[None, :] * tl.exp2(own - gate[None, :]), 1)
+        tl.store(out + (first + i) * 16 + j, scores, live)
+
+
+@despina.jit
 def head_energies(x, w, out, heads, rows, width):
     """The squared length of each row of each head's projection, added up over blocks of 128 columns."""
     i, j, k = (

@@ -2,6 +2,7 @@
 
 #include "analysis/Affine.h"
 #include "analysis/LayoutCost.h"
+#include "analysis/Loops.h"
 #include "analysis/Recompute.h"
 #include "analysis/shared/SharedPlacement.h"
 #include "analysis/shared/SharedUses.h"
@@ -13,6 +14,7 @@ using namespace despina::tile;
 
 /// The shortest copy that `cp.async` makes.
 static constexpr unsigned kLeastCopyBytes = 4;
+static constexpr int64_t kFewTrips = 4;
 
 namespace {
 
@@ -57,11 +59,13 @@ std::optional<RingPassage> coalescedPassageOf(LoadOp load) {
                      .copier = copier};
 }
 
-/// Such a loop often makes one trip, of which copies for the next would be a good part.
-bool stridesOverGrid(scf::ForOp loop) {
-  return !AffineAnalysis().polynomialOf(loop.getStep()).allSymbols([](Value symbol) {
-    return !symbol.getDefiningOp<NumProgramsOp>();
-  });
+/// Whether copies for a trip past the end would be a good part of a loop. One that strides over the
+/// grid often makes one trip.
+bool isShort(scf::ForOp loop) {
+  return mostTripsOf(loop).value_or(INT32_MAX) <= kFewTrips ||
+         !AffineAnalysis().polynomialOf(loop.getStep()).allSymbols([](Value symbol) {
+           return !symbol.getDefiningOp<NumProgramsOp>();
+         });
 }
 
 void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage> passages,
@@ -70,8 +74,7 @@ void fill(OpBuilder &builder, Value ring, scf::ForOp loop, ArrayRef<RingPassage>
   auto slot = AcquireOp::create(builder, loop.getLoc(), ring);
   auto commit = CommitOp::create(builder, loop.getLoc(), ring);
   builder.setInsertionPoint(commit);
-  if (builder.getInsertionBlock() == loop.getBody() && distance &&
-      isPerThread(ring.getDefiningOp()) && stridesOverGrid(loop))
+  if (builder.getInsertionBlock() == loop.getBody() && distance && isShort(loop))
     builder.setInsertionPointToStart(
         scf::IfOp::create(builder, loop.getLoc(), trip.happens()).thenBlock());
   for (auto [passage, buffer] : llvm::zip(passages, slot.getBuffers())) {

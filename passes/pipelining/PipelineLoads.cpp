@@ -1,5 +1,6 @@
 // The pipeline-loads pass: chooses which loads run ahead, and by which way. See Passes.td.
 
+#include "analysis/Affine.h"
 #include "analysis/Loops.h"
 #include "analysis/Resources.h"
 #include "analysis/shared/SharedPlacement.h"
@@ -35,11 +36,6 @@ static unsigned wordsOf(LoadOp load) {
 static bool variesWithTrip(LoadOp load, scf::ForOp loop) {
   return !llvm::all_of(load->getOperands(),
                        [&](Value v) { return loop.isDefinedOutsideOfLoop(v); });
-}
-
-static bool isInnermost(Operation *loop) {
-  auto stop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
-  return !loop->getRegion(0).walk(stop).wasInterrupted();
 }
 
 /// The ops of a loop from which some loads' addresses, masks and fillers are computed.
@@ -190,6 +186,9 @@ unsigned Pipeliner::stagesToFill() const {
     if (fitting >= 2 && fitting < stages && !isAtMost(Crowding::Alone, loop))
       stages = fitting;
   }
+  // A loop whose length varies makes about half of its most trips.
+  if (std::optional<int64_t> most = trips || isSparse ? std::nullopt : mostTripsOf(loop))
+    stages = std::min(stages, std::max<int64_t>(*most / 2 + 1, 2));
   return std::min<int64_t>(stages, trips.value_or(stages) + 1);
 }
 
@@ -217,12 +216,18 @@ static void setAsideShortRuns(scf::ForOp loop, unsigned leastTrips) {
   loop->moveBefore(scf::YieldOp::create(b, loop.getResults()));
 }
 
+static bool isOfSharedMemory(LoadOp load) {
+  std::optional<AffineForm> form = AffineAnalysis().formOf(load.getPtr());
+  auto scratch = form ? form->pointer.getDefiningOp<ScratchOp>() : nullptr;
+  return scratch && scratch.getShared();
+}
+
 void Pipeliner::run() {
   if ((asked.value_or(options.numStages)) < 2 || trips.value_or(2) < 2)
     return;
   SmallVector<LoadOp> loads;
   for (LoadOp load : loop.getOps<LoadOp>()) {
-    if (!variesWithTrip(load, loop))
+    if (!variesWithTrip(load, loop) || isOfSharedMemory(load))
       continue;
     if (StringRef obstacle = obstacleToLookingAhead(load, loop); obstacle.empty())
       loads.push_back(load);

@@ -61,27 +61,6 @@ static void leaveRolledForm(scf::ForOp loop) {
       op.moveBefore(branch);
 }
 
-/// Moves a request as early in its block as it can go, with the arithmetic that it depends on.
-static void moveUp(PrefetchOp request) {
-  DenseSet<Operation *> needed = {request};
-  SmallVector<Operation *> moved;
-  Operation *top = nullptr;
-  for (Operation *op = request; op; op = op->getPrevNode()) {
-    if (!needed.contains(op)) {
-      top = op;
-    } else if (op == request || canRunAnywhere(op)) {
-      moved.push_back(op);
-      for (Value operand : op->getOperands())
-        needed.insert(operand.getDefiningOp());
-    } else {
-      break;
-    }
-  }
-  for (Operation *op : llvm::reverse(moved))
-    if (top && top->isBeforeInBlock(op))
-      op->moveBefore(top);
-}
-
 bool despina::prefetchRows(scf::ForOp loop) {
   constexpr int64_t kFewTrips = 32;
   int64_t trips = mostTripsOf(loop).value_or(0);

@@ -24,6 +24,7 @@ INSTRUCTIONS = [
     "multicast",
     "despina.program",
 ]
+REMARKS = ["posted to a spare warp", "rows of all trips"]
 
 
 @dataclasses.dataclass
@@ -93,7 +94,7 @@ def _launch(kernel, case, changes, expected, on_gpu):
     ptx = compiled.asm["ptx"]
     outcome.counts |= {name: 1 for name in INSTRUCTIONS if name in ptx}
     outcome.counts |= {"packed programs": 1} if compiled.metadata.programs_per_block > 1 else {}
-    outcome.counts |= {"posted atomics": 1} if any("posted" in each.text for each in compiled.remarks) else {}
+    outcome.counts |= {name: 1 for name in REMARKS if any(name in each.text for each in compiled.remarks)}
     return outcome
 
 

@@ -180,6 +180,7 @@ def test_a_short_loop_asks_for_its_rows_at_once_and_waits_only_where_columns_mee
 ):
     monkeypatch.setenv("DESPINA_CROWDING", "ordinary")
     monkeypatch.setenv("DESPINA_ARCH", "sm_90a")
+    monkeypatch.setenv("DESPINA_DISABLE", "stage-rows")
     x, expected = (
         np.arange(3 * 16 * 128, dtype=np.float32).reshape(3, 16, 128) % 7,
         np.zeros((3, 512), np.float32),
@@ -191,3 +192,32 @@ def test_a_short_loop_asks_for_its_rows_at_once_and_waits_only_where_columns_mee
     np.testing.assert_array_equal(device.get(out), expected)
     assert kernel.asm["ptx"].count("prefetch.global") == 1
     assert ("bar.sync" in kernel.asm["ptx"] or "barrier.sync" in kernel.asm["ptx"]) == meets
+
+
+@despina.jit
+def pairwise(x, gates, out, first, count, columns, N: tl.constexpr):
+    """Each row of a block against those of its rows that lie from `first`, up to `count` of them."""
+    i, k = tl.arange(0, 16), tl.arange(0, N)
+    block = tl.program_id(0) * 16 * N
+    own = tl.load(x + block + i[:, None] * N + k[None, :]).to(tl.float32)
+    total = tl.zeros((16, N), tl.float32)
+    for j in range(max(first, 0), min(count, 16)):
+        row = tl.load(x + block + j * N + k, mask=k < columns + j, other=3).to(tl.float32)
+        gate = tl.load(gates + tl.program_id(0) * 256 + i * 16 + j)
+        total += gate[:, None] * (own - row[None, :])
+    tl.store(out + block + i[:, None] * N + k[None, :], total)
+
+
+@pytest.mark.parametrize("width", [1, 24, 64])
+@pytest.mark.parametrize(("first", "count"), [(0, 16), (0, 0), (3, 11), (9, 4), (-2, 40)])
+def test_a_short_loop_reads_its_rows_from_shared_memory(device, width, first, count):
+    random = np.random.default_rng(0)
+    x = random.integers(-4, 5, (3, 16, width)).astype(np.float16)
+    gates = random.integers(-2, 3, (3, 16, 16)).astype(np.float32)
+    out = device.put(np.zeros(x.shape, np.float32))
+    kernel = pairwise[(3,)](device.put(x), device.put(gates), out, first, count, 10, width)
+    trips = np.arange(max(first, 0), min(count, 16))
+    rows = np.where(np.arange(width) < 10 + trips[:, None], x[:, trips], 3)
+    expected = (gates[:, :, trips, None] * (x[:, :, None] - rows[:, None])).sum(2)
+    np.testing.assert_array_equal(device.get(out), expected)
+    assert width == 1 or sum("rows of all trips" in remark.text for remark in kernel.remarks) == 2

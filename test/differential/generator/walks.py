@@ -18,8 +18,9 @@ def _walk(w, shape, tiles):
         for _ in range(w.randint(1, 2)):
             tile, mask = w.choice(tiles), f"{row} {w.choice(['>=', '<=', '==', '>'])} j"
             dtype = w.choice([float32, bfloat16])
-            across = f"tl.load({w.array(dtype, 'unit')} + j * {width} + {column}{edge}).to(tl.float32)"
-            down = f"tl.load({w.array(float32, 'unit')} + {row} * {rows} + j)"
+            own = w.choice(["", " + pid * 16", " + pid * 3"])
+            across = f"tl.load({w.array(dtype, 'unit')}{own} + j * {width} + {column}{edge}).to(tl.float32)"
+            down = f"tl.load({w.array(float32, 'unit')}{own} + {row} * {rows} + j)"
             picked = f"tl.sum(tl.where({row} == j, {w.choice(tiles)}, 0), 0)[None, :]"
             steps = {
                 f"{tile} += tl.where({mask}, {down} * {across}, 0.0)": 4,
