@@ -97,6 +97,14 @@ void emitCopyView(Emitter &e, CopyViewOp copy) {
   }
 }
 
+/// How many copies a warp is sure to have started since it last used a store's ring.
+unsigned copiesSinceLastUse(StoreViewOp store) {
+  if (!store.getStaging().hasOneUse())
+    return 0;
+  return llvm::count_if(store->getBlock()->getOps<StoreViewOp>(),
+                        [&](StoreViewOp other) { return other != store; });
+}
+
 /// Each warp writes a window to its own rows of the staging ring, and its first lane sends it off.
 void emitStoreView(Emitter &e, StoreViewOp store) {
   const Layout &layout = e.layout(store.getValue());
@@ -133,8 +141,8 @@ void emitStoreView(Emitter &e, StoreViewOp store) {
       continue;
     // The slot's last copy must have left it. Earlier stores may have ended on any slot.
     if (sent == 0 || sent >= ring.getStages()) {
-      e.ptxIf(nullptr,
-              "cp.async.bulk.wait_group.read " + Twine(sent ? ring.getStages() - 1 : 0) + ";");
+      e.ptxIf(nullptr, "cp.async.bulk.wait_group.read " +
+                           Twine(sent ? ring.getStages() - 1 : copiesSinceLastUse(store)) + ";");
       e.ptxIf(nullptr, "bar.warp.sync -1;");
     }
     llvm::Value *slot =

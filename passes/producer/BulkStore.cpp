@@ -20,6 +20,8 @@ static Value unconverted(StoreOp store) {
 
 /// Whether two stores of one program may write the same element, on any trips.
 static bool mayMeet(StoreOp a, StoreOp b, Aliasing &aliasing) {
+  if (insideMutuallyExclusiveRegions(a, b) && !a->getParentOfType<LoopLikeOpInterface>())
+    return false;
   if (a->getBlock() != b->getBlock() || aliasing.mayOverlap(a, b))
     return true;
   for (Operation *loop = a; (loop = loop->getParentOfType<LoopLikeOpInterface>());)

@@ -1,5 +1,6 @@
 // The copy-engine pass. See Passes.td.
 
+#include "analysis/Loops.h"
 #include "analysis/Products.h"
 #include "analysis/Resources.h"
 #include "analysis/shared/SharedPlacement.h"
@@ -89,7 +90,7 @@ private:
   const KernelOptions &options;
   Addresses addresses;
   std::vector<Feed> feeds;
-  bool leavesStreams = false;
+  bool leavesStreams = false, storesApart = true;
   SmallVector<Slot, 0> slots;
   std::vector<BulkStore> stores;
   std::vector<PostedAtomic> atomics;
@@ -225,9 +226,14 @@ void Planner::assignRings() {
     auto fits = [&](const RingRequest &ring) {
       return ring.use == RingRequest::Use::Staging && ring.buffers.front() == staging;
     };
-    store.ring = llvm::find_if(rings, fits) - rings.begin();
+    // In an innermost loop, a store with a ring of its own need not wait for the one before it.
+    auto loop = store.store->getParentOfType<scf::ForOp>();
+    bool isApart = storesApart && loop && isInnermost(loop);
+    store.ring = isApart ? rings.size() : llvm::find_if(rings, fits) - rings.begin();
     if (store.ring == rings.size())
       rings.push_back({{staging}, RingRequest::Use::Staging});
+    if (llvm::product_of(shapeOf(store.store.getValue())) > llvm::product_of(shapeOf(staging)))
+      rings[store.ring].wish = 2;
   }
   for (PostedAtomic &atomic : atomics) {
     atomic.ring = rings.size();
@@ -268,6 +274,8 @@ bool Planner::plan() {
     auto isStarved = [](RingRequest &ring) {
       return ring.use == RingRequest::Use::EachTrip && ring.stages < 2;
     };
+    if ((!fits || llvm::any_of(rings, isStarved)) && std::exchange(storesApart, false))
+      continue;
     auto weightOf = [](Feed &feed) {
       bool inLoop = feed.passage.load->getParentOfType<scf::ForOp>();
       return std::tuple(!feed.isOperand, !inLoop, feed.passage.shared.sizeInBytes());

@@ -74,6 +74,26 @@ bool workComesFromMemory(func::FuncOp kernel) {
   });
 }
 
+/// Whether a loop of products runs only where one function of the program's ids is less than
+/// another, as on one side of a diagonal. A block that strides through the grid would keep meeting
+/// the same side.
+bool workIsOnOneSide(func::FuncOp kernel) {
+  auto followsIds = [](Value value) {
+    SetVector<Operation *> ops;
+    return succeeded(collectArithmetic(value, ops)) &&
+           llvm::any_of(ops, llvm::IsaPred<ProgramIdOp>);
+  };
+  return anyOp(kernel, [&](Operation *op) {
+    auto branch = dyn_cast<scf::IfOp>(op);
+    SetVector<Operation *> ops;
+    return branch && holds<scf::ForOp>(branch) && holds<AcquireOp>(branch) &&
+           succeeded(collectArithmetic(branch.getCondition(), ops)) &&
+           llvm::any_of(ops, [&](Operation *step) {
+             return isa<arith::CmpIOp>(step) && llvm::all_of(step->getOperands(), followsIds);
+           });
+  });
+}
+
 /// Whether a program may store to one element twice. Two runs of it would then race.
 bool mayOverwrite(func::FuncOp kernel, Aliasing &aliasing) {
   SmallVector<StoreOp> earlier;
@@ -157,7 +177,7 @@ bool programsAreIndependent(func::FuncOp kernel) {
 LogicalResult runPersist(ModuleOp module) {
   func::FuncOp kernel = kernelOf(module);
   if (!holds<AcquireOp>(kernel) || !programsAreIndependent(kernel) || workComesFromMemory(kernel) ||
-      isAtMost(Crowding::Alone, module))
+      workIsOnOneSide(kernel) || isAtMost(Crowding::Alone, module))
     return success();
   KernelOptions options = KernelOptions::of(module);
   bool clustered = options.target.has(Feature::Multicast) && options.isEnabled("multicast") &&

@@ -45,8 +45,8 @@ LogicalResult despina::sizeRings(MutableArrayRef<RingRequest> rings, unsigned ot
     grow(Use::Mail, budget, two);
     // The next program's first loads wait behind any that comes before its loop.
     grow(Use::EachTile, budget, two);
-    grow(Use::EachTrip, budget, [](const RingRequest &ring) { return ring.wish; });
-    grow(Use::Staging, budget, two);
+    for (Use use : {Use::EachTrip, Use::Staging})
+      grow(use, budget, [](const RingRequest &ring) { return ring.wish; });
     if (mayExceedWishes)
       grow(Use::EachTrip, budget, [](const RingRequest &) { return kMostStages; });
     return runsAhead;

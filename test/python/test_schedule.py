@@ -319,6 +319,8 @@ def test_stores_to_one_array_are_tma_copies_only_if_they_never_meet(device, apar
         expected[trip * 8192 + apart :][:4096] = -total.ravel()
     np.testing.assert_array_equal(device.get(out), expected)
     assert sum(remark.text == "TMA copy" for remark in kernel.remarks) == copies
+    # Only the end of the kernel waits for the latest copy.
+    assert kernel.asm["ptx"].count("wait_group.read 0") == (copies > 0)
 
 
 @despina.jit
@@ -423,3 +425,28 @@ def test_a_computed_operand_is_turned_by_vectors(device):
     kernel = widened_product[(1,)](device.put(a), device.put(b), out, 3)
     np.testing.assert_array_equal(device.get(out), (a @ b).sum(0))
     assert not re.search(r"st\.shared\.[bf]32", kernel.asm["ptx"])
+
+
+@despina.jit
+def lower_blocks(a, out, count):
+    m, n = tl.program_id(0) // 4, tl.program_id(0) % 4
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    if n > m:
+        tl.store(out + tl.program_id(0) * 4096 + at, total - 1)
+        return
+    for trip in range(count):
+        total = tl.dot(
+            tl.load(a + (trip * 4 + m) * 4096 + at), tl.load(a + (trip * 4 + n) * 4096 + at), total
+        )
+    tl.store(out + tl.program_id(0) * 4096 + at, total)
+
+
+def test_the_gpu_shares_out_programs_that_work_below_a_diagonal(device, monkeypatch):
+    monkeypatch.setenv("DESPINA_CROWDING", "ordinary")
+    a, out = integers(3, 4, 64, 64), device.put(np.zeros((4, 4, 64, 64), np.float32))
+    kernel = lower_blocks[(16,)](device.put(a), out, 3)
+    products = (a[:, :, None].astype(np.float32) @ a[:, None]).sum(0)
+    np.testing.assert_array_equal(device.get(out), np.where(np.tri(4)[..., None, None], products, -1))
+    assert said(kernel, "a producer") and not said(kernel, "persistent")
+    assert sum(remark.text == "TMA copy" for remark in kernel.remarks) == 1
