@@ -23,6 +23,8 @@ struct Source {
     }
   }
   LoadOp load() const { return value.getDefiningOp<LoadOp>(); }
+  /// The axis of `value` that the product sums over, for operand 0 or 1.
+  unsigned kAxis(unsigned operand) const { return (operand == 0) != transposed ? 1 : 0; }
 
   Value value;
   bool transposed = false;
@@ -152,7 +154,7 @@ std::optional<std::pair<Value, SharedLayout>> DotPlan::forcedPanels(unsigned ope
   if (!warpgroups || routes[operand] != Route::Shared || bytes == 2 || source.load())
     return std::nullopt;
   ArrayRef<int64_t> extents = shapeOf(source.value);
-  unsigned kAxis = (operand == 0) != source.transposed ? 1 : 0;
+  unsigned kAxis = source.kAxis(operand);
   unsigned rowBytes = std::gcd<int64_t>(extents[kAxis] * bytes, kBankLineBytes);
   return {{source.value, SharedLayout::swizzledPanels(extents, bytes, kAxis, rowBytes)}};
 }
@@ -160,7 +162,7 @@ std::optional<std::pair<Value, SharedLayout>> DotPlan::forcedPanels(unsigned ope
 Value DotPlan::stageForWarpgroups(unsigned operand, const DotLayouts &layouts) const {
   Source source(dot->getOperand(operand));
   ArrayRef<int64_t> extents = shapeOf(source.value);
-  unsigned kAxis = (operand == 0) != source.transposed ? 1 : 0;
+  unsigned kAxis = source.kAxis(operand);
 
   // Only 16-bit operands can be read across K, and each warpgroup must start on a panel.
   auto rowBytes = [&](unsigned axis) {

@@ -39,9 +39,7 @@ static Expected<std::unique_ptr<View>> viewOf(LoadOp load, Addresses &addresses)
 
 /// Whether the producer could work out a load's addresses and mask, in a layout of its own.
 static bool canGather(LoadOp load) {
-  ProducerSlice slice;
-  std::optional<SmallVector<Value>> scalars = scalarsBehind({load.getPtr(), load.getMask()});
-  return scalars && llvm::all_of(*scalars, [&](Value x) { return succeeded(slice.addValue(x)); });
+  return succeeded(ProducerSlice().addScalarsBehind({load.getPtr(), load.getMask()}));
 }
 
 /// A line of a row for each few lanes. Each thread then has few rows, and so few pointers.

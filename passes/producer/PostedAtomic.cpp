@@ -13,12 +13,11 @@ using namespace despina::tile;
 constexpr int64_t kMostElements = 256;
 
 static bool canBePosted(AtomicOp atomic) {
-  std::optional<SmallVector<Value>> scalars = scalarsBehind({atomic.getPtr(), atomic.getMask()});
   ProducerSlice slice;
   return atomic.use_empty() && atomic.getSemantic() == Semantic::Release &&
          elementBytes(atomic.getType()) > 1 && llvm::product_of(shapeOf(atomic)) <= kMostElements &&
-         scalars && succeeded(slice.addControlOf(atomic)) &&
-         llvm::all_of(*scalars, [&](Value x) { return succeeded(slice.addValue(x)); });
+         succeeded(slice.addControlOf(atomic)) &&
+         succeeded(slice.addScalarsBehind({atomic.getPtr(), atomic.getMask()}));
 }
 
 std::vector<PostedAtomic> PostedAtomic::allOf(func::FuncOp kernel, Aliasing &aliasing) {
@@ -45,9 +44,7 @@ static SmallVector<int64_t> postedShapeOf(AtomicOp atomic) {
 
 BufferType PostedAtomic::buffer() const {
   Type element = getElementTypeOrSelf(AtomicOp(atomic).getType());
-  IndexSpace space(postedShapeOf(atomic));
-  return SharedLayout(space, elementBytes(element), LinearMap::onto((1u << space.bits()) - 1))
-      .bufferOf(element);
+  return SharedLayout::rowMajor(postedShapeOf(atomic), elementBytes(element)).bufferOf(element);
 }
 
 void PostedAtomic::apply(Value mailbox) {

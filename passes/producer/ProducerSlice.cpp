@@ -1,5 +1,7 @@
 #include "passes/producer/ProducerSlice.h"
 
+#include "analysis/Recompute.h"
+
 using namespace mlir;
 using namespace despina;
 using namespace despina::tile;
@@ -7,6 +9,12 @@ using namespace despina::tile;
 LogicalResult ProducerSlice::addValue(Value value) {
   pending.push_back(value);
   return drain();
+}
+
+LogicalResult ProducerSlice::addScalarsBehind(ArrayRef<Value> tiles) {
+  std::optional<SmallVector<Value>> scalars = scalarsBehind(tiles);
+  return success(scalars &&
+                 llvm::all_of(*scalars, [&](Value x) { return succeeded(addValue(x)); }));
 }
 
 LogicalResult ProducerSlice::addControlOf(Operation *op) {

@@ -17,6 +17,8 @@ public:
   /// These fail when one thread could not compute the value, or tell when the op runs, by itself:
   /// when that takes a tile, or memory that the kernel writes. The slice is then of no use.
   mlir::LogicalResult addValue(mlir::Value value);
+  /// For tiles that the producer is to compute again, in a layout of its own.
+  mlir::LogicalResult addScalarsBehind(llvm::ArrayRef<mlir::Value> tiles);
   mlir::LogicalResult addControlOf(mlir::Operation *op);
   mlir::LogicalResult addOp(mlir::Operation *op);
 

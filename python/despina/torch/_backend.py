@@ -52,7 +52,8 @@ _DECOMPOSITIONS = {op: functools.partial(_pad_keeping_layout, op) for op in _PAD
 
 def _keep_attention_whole(module: GraphModule) -> None:
     """PyTorch takes attention apart, into float32 products, if its mask's rows are not contiguous.
-    The copy that prevents it is never made: a kernel reads the mask where it is."""
+    The copy that prevents it is made only where attention is left to PyTorch: a kernel reads the mask
+    where it is."""
     attention = torch.nn.functional.scaled_dot_product_attention
     for node in module.graph.find_nodes(op="call_function", target=attention):
         mask = node.args[3] if len(node.args) > 3 else node.kwargs.get("attn_mask")
